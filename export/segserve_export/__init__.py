@@ -1,0 +1,1 @@
+"""Turns checkpoints into a model repository of checked ONNX graphs."""

@@ -1,0 +1,1 @@
+"""The torch modules that we export, one file a network."""

@@ -1,0 +1,82 @@
+"""DINOv2 and DINO v1, with the class token's attention as an output."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Dinov2Model, ViTModel
+
+from segserve_export.checkpoints import load_pretrained, source_name, weights_hash
+from segserve_export.networks.layers import Normalise
+from segserve_export.units import Unit, image_cases, image_graph
+
+SIDE = 448
+
+
+def load_dino(source: str) -> Any:
+    loaders = {"dinov2": Dinov2Model.from_pretrained, "vit": partial(ViTModel.from_pretrained, add_pooling_layer=False)}
+    return load_pretrained(source, loaders)
+
+
+class DinoTrunk(nn.Module):
+    """(B, S, S, 3) uint8 -> the tokens that enter each layer, with the position table resized once, here."""
+
+    start: Tensor
+    position: Tensor
+
+    def __init__(self, model: Any, side: int) -> None:
+        super().__init__()
+        embeddings = model.embeddings
+        self.normalise, self.patches = Normalise(), embeddings.patch_embeddings.projection
+        self.layers = model.encoder.layer if isinstance(model, Dinov2Model) else model.layers
+        self.cells = side // model.config.patch_size
+        tokens = torch.zeros(1, self.cells**2 + 1, model.config.hidden_size)
+        position = embeddings.interpolate_pos_encoding(tokens, side, side).detach()
+        self.register_buffer("start", embeddings.cls_token.detach() + position[:, :1], persistent=False)
+        self.register_buffer("position", position[:, 1:].clone(), persistent=False)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        patches = self.patches(self.normalise(image)).flatten(2).mT + self.position
+        states = [torch.cat([self.start.expand(patches.shape[0], -1, -1), patches], 1)]
+        for layer in self.layers[:-1]:
+            states.append(layer(states[-1]))
+        return states
+
+    def attention(self, last_input: Tensor) -> Tensor:
+        """(B, heads, cells, cells): one row of the last layer's attention, without the rest of that layer."""
+        layer = self.layers[-1]
+        normed = (layer.norm1 if hasattr(layer, "norm1") else layer.layernorm_before)(last_input)
+        query, key = (
+            projection(tokens).unflatten(-1, (layer.attention.num_attention_heads, -1)).transpose(1, 2)
+            for projection, tokens in ((layer.attention.q_proj, normed[:, :1]), (layer.attention.k_proj, normed))
+        )
+        weights = (query * layer.attention.scaling @ key.mT).softmax(-1)
+        return weights[:, :, 0, 1:].unflatten(-1, (self.cells, self.cells))
+
+
+class DinoAttention(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.trunk = DinoTrunk(model, SIDE)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.trunk.attention(self.trunk(image)[-1])
+
+
+def dino_units(source: str) -> Iterator[Unit]:
+    model = load_dino(source)
+    stock = copy.deepcopy(model)
+    stock.set_attn_implementation("eager")  # the only one that returns its weights
+    cells, is_v2 = SIDE // model.config.patch_size, isinstance(model, Dinov2Model)
+
+    def original(image: Tensor) -> dict[str, Tensor]:
+        options = {} if is_v2 else {"interpolate_pos_encoding": True}
+        weights = stock(Normalise()(image), output_attentions=True, **options).attentions[-1]
+        return {"attention": weights[:, :, 0, 1:].unflatten(-1, (cells, cells))}
+
+    graphs = {"dino": image_graph(DinoAttention(model), (SIDE, SIDE), ["attention"])}
+    family = "dinov2" if is_v2 else "dino"
+    yield Unit(graphs, source_name(source), weights_hash(model), family, image_cases(original, (SIDE, SIDE)))

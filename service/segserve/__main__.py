@@ -1,0 +1,3 @@
+from segserve.cli import main
+
+main()

@@ -1,0 +1,92 @@
+"""Run-length codes straight from low-resolution logits, without ever making the full-size bitmap."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_mask
+
+from segserve.masks.crops import MaskCrop
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A mask's vertical runs of pixels, left to right and top to bottom; `bottoms` are exclusive."""
+
+    columns: np.ndarray
+    tops: np.ndarray
+    bottoms: np.ndarray
+    size_wh: tuple[int, int]
+
+    @property
+    def area(self) -> int:
+        return int((self.bottoms - self.tops).sum())
+
+    @property
+    def bbox_xywh(self) -> tuple[int, int, int, int]:
+        if not self.columns.size:
+            return 0, 0, 0, 0
+        x, y = int(self.columns[0]), int(self.tops.min())
+        return x, y, int(self.columns[-1]) + 1 - x, int(self.bottoms.max()) - y
+
+    def to_coco(self) -> dict[str, Any]:
+        """Compressed COCO RLE."""
+        width, height = self.size_wh
+        edges = (np.stack([self.tops, self.bottoms], 1) + self.columns[:, None] * height).ravel()
+        joined = np.flatnonzero(edges[1:] == edges[:-1])  # one run ends where the next starts
+        counts = np.diff(np.delete(edges, np.concatenate([joined, joined + 1])), prepend=0, append=width * height)
+        counts = counts if counts[-1] else counts[:-1]
+        code = coco_mask.frPyObjects({"size": [height, width], "counts": counts.tolist()}, height, width)
+        return {"size": [height, width], "counts": code["counts"].decode()}
+
+
+def to_runs(mask: MaskCrop, size_wh: tuple[int, int]) -> Runs:
+    """The pixels whose bilinearly enlarged logit is positive.
+
+    Between two rows of cells the logit is linear along a column of pixels, so each run ends at a zero that we can
+    solve for. The cost grows with the mask's width, not with its area.
+    """
+    width, height = size_wh
+    left, _, right, _ = mask.window_xyxy
+    cell_w, cell_h = width / mask.extent_wh[0], height / mask.extent_wh[1]
+    columns = np.arange(min(math.floor(left * cell_w), width), min(math.ceil(right * cell_w), width))
+    if not columns.size:
+        return Runs(columns, columns, columns, size_wh)
+    cells = np.ascontiguousarray(mask.logits.T, np.float32) + 0.5
+    at = np.clip((columns + 0.5) / cell_w - 0.5 - left, 0, len(cells) - 1).astype(np.float32)
+    before = at.astype(np.intp)
+    logits = np.diff(cells, axis=0, append=cells[-1:])[before]
+    logits *= (at - before).astype(np.float32)[:, None]
+    logits += cells[before]
+
+    rows = logits.shape[1]
+    inside = np.zeros((len(columns), rows + 2), bool)
+    np.greater(logits, 0, out=inside[:, 1:-1])
+    column, row = np.divmod(np.flatnonzero(inside[:, 1:] != inside[:, :-1]), rows + 1)
+    above, below = logits[column, np.maximum(row - 1, 0)], logits[column, np.minimum(row, rows - 1)]
+    fraction = np.divide(above, above - below, out=np.zeros(len(row)), where=above != below)
+    ends = np.ceil((mask.origin_xy[1] + row - 0.5 + fraction) * cell_h - 0.5).clip(0, height).astype(np.int64)
+    ends[row == 0], ends[row == rows] = 0, height  # a crop is only positive at its edge where the grid ends
+    tops, bottoms = ends[::2], ends[1::2]
+    real = bottoms > tops
+    return Runs(columns[column[::2][real]], tops[real], bottoms[real], size_wh)
+
+
+def to_rle(segmentation: Any, size_wh: tuple[int, int]) -> dict[str, Any]:
+    """Any COCO segmentation (polygons, plain or compressed RLE) as compressed RLE with text counts."""
+    width, height = size_wh
+    if isinstance(segmentation, list):
+        polygons = [polygon for polygon in segmentation if len(polygon) >= 6]
+        if not polygons:
+            return to_rle({"size": [height, width], "counts": [width * height]}, size_wh)
+        segmentation = coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
+    elif isinstance(segmentation["counts"], list):
+        segmentation = coco_mask.frPyObjects(segmentation, height, width)
+    counts = segmentation["counts"]
+    return {"size": list(segmentation["size"]), "counts": counts if isinstance(counts, str) else counts.decode()}
+
+
+def decode_rle(rle: dict[str, Any]) -> np.ndarray:
+    """(height, width) bool, in column order."""
+    return coco_mask.decode(rle).view(bool)  # type: ignore[arg-type]

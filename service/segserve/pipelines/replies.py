@@ -1,0 +1,86 @@
+"""Scored low-resolution masks -> the reply, at the photo's size and in the caller's format."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from segserve.errors import TooLarge
+from segserve.images import png_base64
+from segserve.masks.crops import MaskCrop
+from segserve.masks.polygons import to_polygons
+from segserve.masks.rle import decode_rle, to_runs
+from segserve.options import MaskFormat, Prompt
+from segserve.results import ImageInfo, Mask, Rle, Segmentation
+from segserve.runtime.protocol import SamMask
+from segserve.timing import stage
+
+MAX_PNG_GIGAPIXELS = 8  # over all masks of a reply
+
+
+@dataclass(frozen=True)
+class Found:
+    """A mask with its final score and, if SAM made it, SAM's answer and the prompt."""
+
+    crop: MaskCrop
+    score: float
+    sam: SamMask | None = None
+    prompt: Prompt | None = None
+
+
+def found_by_sam(masks: Sequence[SamMask], scores: Iterable[float], prompts: Sequence[Prompt]) -> list[Found]:
+    return [Found(m.crop, float(score), m, prompts[m.prompt]) for m, score in zip(masks, scores, strict=True)]
+
+
+def best_first(found: Iterable[Found], min_score: float) -> list[Found]:
+    return sorted((item for item in found if item.score >= min_score), key=lambda item: -item.score)
+
+
+def image_info(image_id: str, size_wh: tuple[int, int]) -> ImageInfo:
+    return ImageInfo(id=image_id, width=size_wh[0], height=size_wh[1])
+
+
+async def reply(
+    image: ImageInfo,
+    found: Sequence[Found],
+    models: dict[str, str],
+    mask_format: MaskFormat,
+    min_area: int = 0,
+    max_masks: int | None = None,
+) -> Segmentation:
+    """Encode `found` in order, until `max_masks` of at least `min_area` pixels are done."""
+    size_wh, count = (image.width, image.height), min(len(found), max_masks or len(found))
+    if mask_format == "png" and count * image.width * image.height > MAX_PNG_GIGAPIXELS * 1e9:
+        advice = "use `rle`, or ask for fewer masks"
+        raise TooLarge(f"{count} PNG masks of this size pass {MAX_PNG_GIGAPIXELS} gigapixels: {advice}", "mask_format")
+
+    def encode() -> Segmentation:
+        masks: list[Mask] = []
+        for item in found:
+            if len(masks) == count:
+                break
+            runs = to_runs(item.crop, size_wh)
+            if runs.area < min_area:
+                continue
+            segmentation: Any
+            if mask_format == "polygon":
+                segmentation = to_polygons(item.crop, size_wh)
+            elif mask_format == "png":
+                segmentation = png_base64(decode_rle(runs.to_coco()))
+            else:
+                segmentation = Rle(**runs.to_coco())
+            masks.append(
+                Mask(
+                    segmentation=segmentation,
+                    bbox=runs.bbox_xywh,
+                    area=runs.area,
+                    score=item.score,
+                    confidence=item.sam.confidence if item.sam else None,
+                    stability=item.sam.stability if item.sam else None,
+                    prompt=item.prompt,
+                )
+            )
+        return Segmentation(image=image, masks=masks, models=models)
+
+    with stage("masks"):
+        return await asyncio.to_thread(encode)

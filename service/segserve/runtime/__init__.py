@@ -1,0 +1,1 @@
+"""Where the networks run: in this process, or in Triton."""

@@ -1,0 +1,68 @@
+"""The default runtime: every model in this process, without torch."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from loky import cpu_count
+
+from segserve.runtime import parity
+from segserve.runtime.engines import available_engines
+from segserve.runtime.graphs import Graph, LocalSamGraphs, load_checked
+from segserve.runtime.manifest import SAM_GRAPHS, Release
+from segserve.runtime.protocol import Runtime, SamMask, SamRequest, T, describe_models
+from segserve.runtime.sam import SamComposite
+from segserve.settings import Settings
+
+
+def usable_cores(settings: Settings) -> int:
+    """Physical cores, within the process's affinity mask and cgroup quota."""
+    return settings.threads or cpu_count(only_physical_cores=True)
+
+
+class EmbeddedRuntime:
+    """Both a `Runtime` and the `Backend` that hands it out. `only` limits it to some of the release's graphs."""
+
+    replicas = 1
+
+    def __init__(self, settings: Settings, only: Iterable[str] | None = None) -> None:
+        self._settings = settings
+        self._release = Release(settings.models, settings.release)
+        self.models = {name: self._release.models[name] for name in only or self._release.models}
+        self.graphs: dict[str, Graph] = {}
+        self.ready = False
+
+    async def __aenter__(self) -> Self:
+        engines = available_engines(self._settings.engine, usable_cores(self._settings))
+        await asyncio.gather(*(asyncio.to_thread(self._release.verify, name) for name in self.models))
+        for unit in parity.units(self.models):
+            self.graphs |= await load_checked(unit, self.models, self._release.folder, engines)
+        if decoder := self.graphs.get(SAM_GRAPHS["best"][1]):
+            graphs = LocalSamGraphs(self.graphs, decoder.engine)
+            self._sam = SamComposite(self.models, graphs, self._settings.cache_mb << 20)
+        self.ready = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.ready = False
+        self.graphs.clear()
+
+    @property
+    def engines(self) -> dict[str, str]:
+        return {name: graph.engine.name for name, graph in self.graphs.items()}
+
+    def describe(self) -> dict[str, Any]:
+        models = describe_models(self.models, self.engines)
+        return {"runtime": "embedded", "release": self._release.number, "models": models}
+
+    async def run(self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:
+        return await job(self)
+
+    async def infer(self, model: str, image: np.ndarray, outputs: Sequence[str]) -> dict[str, np.ndarray]:
+        batched = self.models[model].batched
+        results = await self.graphs[model].run({"image": image[None] if batched else image})
+        return {name: results[name][0] if batched else results[name] for name in outputs}
+
+    async def sam(self, request: SamRequest) -> list[SamMask]:
+        return await self._sam(request)

@@ -1,0 +1,75 @@
+"""OpenVINO on the CPU, in bfloat16 where the processor has it."""
+
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from segserve.runtime.manifest import GRAPH_FILE, ModelInfo
+
+# Importing openvino imports its model converter, which sends a usage event. We need no converter, and openvino
+# carries on without one.
+_CONVERTER = "openvino.tools.ovc"
+sys.modules.setdefault(_CONVERTER, None)  # type: ignore[arg-type]
+import openvino as ov  # noqa: E402
+
+if sys.modules[_CONVERTER] is None:
+    del sys.modules[_CONVERTER]
+
+
+class OpenVinoEngine:
+    prompt_batch = 2  # larger batches fall out of the cache
+
+    def __init__(self, core: Any, precision: str, threads: int) -> None:
+        self.name = f"openvino-{precision}"
+        self.streams = threads
+        self._core, self._type = core, ov.Type.bf16 if precision == "bf16" else ov.Type.f32
+
+    def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> "OpenVinoSession":
+        model = self._core.read_model(folder / GRAPH_FILE)
+        model.reshape(
+            {
+                name: [sizes.get(axis, -1) if isinstance(axis, str) else axis for axis in spec.shape]
+                for name, spec in info.inputs.items()
+            }
+        )
+        ports = ov.preprocess.PrePostProcessor(model)
+        for name in info.resident:  # kept in the engine's precision: half the cache, and no conversion for each call
+            (ports.input if name in info.inputs else ports.output)(name).tensor().set_element_type(self._type)
+        options = {
+            "INFERENCE_PRECISION_HINT": self._type,
+            "INFERENCE_NUM_THREADS": self.streams,
+            "NUM_STREAMS": self.streams if parallel else 1,
+            "ENABLE_CPU_PINNING": False,
+        }
+        if self._type == ov.Type.bf16:
+            options["SNIPPETS_MODE"] = "DISABLE"  # its fused bf16 attention gives wrong masks, and is no faster
+        return OpenVinoSession(self._core.compile_model(ports.build(), "CPU", options), info)
+
+
+class OpenVinoSession:
+    def __init__(self, compiled: Any, info: ModelInfo) -> None:
+        self._compiled, self._info = compiled, info
+        self._local = threading.local()
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if not hasattr(self._local, "request"):
+            self._local.request = self._compiled.create_infer_request()
+        request = self._local.request
+        for name, array in inputs.items():
+            if name in self._info.resident:  # an array of raw bits, shared rather than copied
+                tensor = ov.Tensor(array, ov.Shape(array.shape), self._compiled.input(name).element_type)
+            else:
+                tensor = ov.Tensor(array)
+            request.set_tensor(name, tensor)
+        request.start_async()
+        request.wait()
+        return {name: request.get_tensor(name).data.copy() for name in self._info.outputs}
+
+
+def openvino_engines(threads: int) -> Iterator[OpenVinoEngine]:
+    core = ov.Core()
+    if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        yield OpenVinoEngine(core, "bf16", threads)
+    yield OpenVinoEngine(core, "fp32", threads)

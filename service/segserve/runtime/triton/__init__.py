@@ -1,0 +1,1 @@
+"""The Triton runtime: its client side, and the models that run inside the server."""

@@ -1,0 +1,1 @@
+"""Pseudo annotations, training and evaluation."""
