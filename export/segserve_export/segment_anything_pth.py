@@ -66,5 +66,5 @@ def load_segment_anything(path: Path) -> Any:
         frequencies = weights["prompt_encoder.shared_embedding.positional_embedding"]
         model.load_state_dict(weights | {"shared_image_embedding.positional_embedding": frequencies})
     except (RuntimeError, KeyError) as error:
-        raise ModelError(f"{path} does not fit SAM: {str(error):.300}") from None
+        raise ModelError(f"{path} does not fit SAM: {error!s:.300}") from None
     return model.eval().requires_grad_(False)

@@ -159,7 +159,9 @@ class AsyncClient(Api[Awaitable[Segmentation], Awaitable[PriorResult]]):
         try:
             step = next(exchange)
             while True:
-                step = exchange.send(await (self._http.send(step) if isinstance(step, httpx.Request) else asyncio.sleep(step)))
+                step = exchange.send(
+                    await (self._http.send(step) if isinstance(step, httpx.Request) else asyncio.sleep(step))
+                )
         except StopIteration as done:
             return done.value
         except httpx.TransportError as error:

@@ -21,7 +21,9 @@ def overlay(image: ImageSource, rles: Sequence[Any], max_side: int | None = None
     photo, size_wh = _canvas(image, max_side)
     height, width = photo.shape[:2]
     canvas, thickness = photo.copy(), max(1, round(max(width, height) / 600))
-    columns, rows = (((np.arange(n) + 0.5) * full / n).astype(int) for n, full in zip((width, height), size_wh, strict=True))
+    columns, rows = (
+        ((np.arange(n) + 0.5) * full / n).astype(int) for n, full in zip((width, height), size_wh, strict=True)
+    )
     for number in sorted(range(len(rles)), key=lambda number: -int(coco_mask.area(rles[number]))):
         if tuple(rles[number]["size"]) != size_wh[::-1]:
             raise BadInput(f"this photo is {size_wh[0]} x {size_wh[1]}, so the masks belong to another", "image")

@@ -37,7 +37,7 @@ class Photo:
     id: str
 
 
-def open_photo(source: ImageSource | IO[bytes], max_megapixels: int) -> Photo:
+def open_photo(source: ImageSource | IO[bytes], max_megapixels: int | None) -> Photo:
     """Decode a photo, at a reduced size where it is large."""
     image, size_wh = read_upright(source, max_megapixels, WORKING_SIDE)
     pixels = np.asarray(image)
@@ -114,6 +114,14 @@ def resize(pixels: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     if size_wh[0] >= pixels.shape[1] and size_wh[1] >= pixels.shape[0]:
         return cv2.resize(pixels, size_wh, interpolation=cv2.INTER_LINEAR)  # the same filter, several times faster
     return np.asarray(Image.fromarray(pixels).resize(size_wh, Image.Resampling.BILINEAR))
+
+
+def in_square(pixels: np.ndarray, size_wh: tuple[int, int], side: int) -> np.ndarray:
+    """Resize, and pad right and below with the mean colour, which normalises to zero."""
+    resized = resize(pixels, size_wh)
+    return cv2.copyMakeBorder(
+        resized, 0, side - size_wh[1], 0, side - size_wh[0], cv2.BORDER_CONSTANT, value=IMAGENET_MEAN
+    )
 
 
 def fit(size_wh: tuple[int, int], long_side: int) -> tuple[int, int]:

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from platformdirs import user_cache_path
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import BeforeValidator, Field, FilePath, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 CACHE_FOLDER = user_cache_path("segserve")
+SHIPPED = Path(__file__).parent / "fitted"
 
 EngineName = Literal["auto", "tensorrt-fp16", "cuda-fp32", "openvino-bf16", "openvino-fp32", "onnxruntime-fp32"]
 CommaSeparated = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
@@ -16,14 +17,18 @@ CommaSeparated = BeforeValidator(lambda value: value.replace(",", " ").split() i
 class Settings(BaseSettings):
     """See docs/settings.md."""
 
-    model_config = SettingsConfigDict(env_prefix="SEGSERVE_", env_ignore_empty=True, hide_input_in_errors=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SEGSERVE_", env_ignore_empty=True, hide_input_in_errors=True, validate_default=False
+    )
 
     models: Path = CACHE_FOLDER / "models"
     release: PositiveInt | None = None
     engine: EngineName = "auto"
     threads: PositiveInt | None = None
     cache_mb: Annotated[int, Field(ge=32)] = 384
-    contour_model: Path | None = None
+    contour_model: FilePath | None = None
+    dist_map: FilePath = SHIPPED / "dist.npy"
+    ranker: FilePath = SHIPPED / "ranker.json"
 
     triton: str | None = None
     triton_server: Path | None = None

@@ -1,11 +1,22 @@
-"""One measurement of each stage of a request, for `Server-Timing`, metrics and logs."""
+"""One measurement of each request, for `Server-Timing`, metrics and logs."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
-stage_seconds: ContextVar[dict[str, float]] = ContextVar("stage_seconds")
+
+@dataclass
+class Trace:
+    """`cache_hit` says whether SAM's embedding was cached when the request first needed it."""
+
+    request_id: str = ""
+    seconds: dict[str, float] = field(default_factory=dict)
+    cache_hit: bool | None = None
+
+
+current_trace: ContextVar[Trace | None] = ContextVar("current_trace", default=None)
 
 
 @contextmanager
@@ -15,5 +26,10 @@ def stage(name: str) -> Iterator[None]:
     try:
         yield
     finally:
-        seconds = stage_seconds.get({})
-        seconds[name] = seconds.get(name, 0) + time.perf_counter() - start
+        if trace := current_trace.get():
+            trace.seconds[name] = trace.seconds.get(name, 0) + time.perf_counter() - start
+
+
+def note_cache(hit: bool) -> None:
+    if (trace := current_trace.get()) and trace.cache_hit is None:
+        trace.cache_hit = hit

@@ -18,7 +18,7 @@ class Normalise(nn.Module):
         self.register_buffer("scale", 1 / torch.tensor(IMAGENET_STD)[:, None, None], persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
-        return (image.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) * self.scale
+        return (image.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale  # TensorRT can only cast uint8
 
 
 def linear(weight: Tensor, bias: Tensor) -> nn.Linear:
@@ -38,3 +38,8 @@ def z_order(side: int, levels: int) -> Tensor:
     index = torch.arange(side * side).reshape(cells, *[2] * levels, cells, *[2] * levels)
     interleaved = [axis for level in range(levels + 1) for axis in (level, level + levels + 1)]
     return index.permute(interleaved).flatten()
+
+
+def conv_block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

@@ -71,7 +71,9 @@ def sam_units(source: str) -> Iterator[Unit]:
         example |= {name: torch.zeros(shape) for name, shape in shapes.items()}
         graphs = (
             image_graph(SamEncoder(sam, side), (side, side), list(shapes), resident=True),
-            torch_graph(SamDecoder(sam, side // PATCH), example, ["logits", "confidence", "unsure"], axes, list(shapes)),
+            torch_graph(
+                SamDecoder(sam, side // PATCH), example, ["logits", "confidence", "unsure"], axes, list(shapes)
+            ),
         )
         named = dict(zip(SAM_GRAPHS[quality], graphs, strict=True))
         yield Unit(named, source_name(source), checkpoint, family, partial(_cases, sam, family, side))

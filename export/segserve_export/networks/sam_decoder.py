@@ -176,7 +176,7 @@ class SamDecoder(nn.Module):
             labels: (P, T) int32; 1 positive, 0 negative, 2 and 3 box corners, -1 padding.
             pixels, projections, medium, fine: the encoder's outputs for one image. SAM v1 has no finer maps.
         Returns:
-            (P, 4, S/4, S/4) int8 logits (see `LOGIT_SCALE`); (P, 4) predicted IoUs; and (P,) the share of the
+            (P, 4, S/4, S/4) uint8 logits (see `signed_logits`); (P, 4) predicted IoUs; and (P,) the share of the
             first mask that is too close to call, by which SAM 2 decides whether to use that mask.
         """
         codes = fourier(points, self.frequencies) * (labels >= 0)[..., None] + F.embedding(labels + 1, self.label_codes)
@@ -190,11 +190,12 @@ class SamDecoder(nn.Module):
         tokens = self.last_norm(tokens + self.last_reader.read(tokens + prompt, pixels + self.position, pixels))
         filters = torch.stack([net(tokens[:, 1 + k]) for k, net in enumerate(self.hypernetworks)], 1)
         logits = (filters * LOGIT_SCALE) @ self._upscale(pixels, medium, fine).mT
-        cells = logits.clamp(-128, 127).floor().to(torch.int8).reshape(-1, self.side, self.side, 2, 2, 2, 2)
+        cells = logits.reshape(-1, self.side, self.side, 2, 2, 2, 2)
         rows = cells.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4, 4 * self.side, 4 * self.side)
+        steps = (rows.clamp(-128, 127).floor() + 128).to(torch.uint8)  # TensorRT casts to uint8, but not to int8
         single, margin = logits[:, 0], SINGLE_MASK_MARGIN * LOGIT_SCALE
         unsure, loose = ((test.to(single.dtype)).mean(-1) for test in (single.abs() <= margin, single > -margin))
-        return rows, self.iou_head(tokens[:, 0]), unsure / loose.clamp(min=1e-6)
+        return steps, self.iou_head(tokens[:, 0]), unsure / loose.clamp(min=1e-6)
 
     def _upscale(self, pixels: Tensor, medium: Tensor | None, fine: Tensor | None) -> Tensor:
         count, norm = pixels.shape[0], self.up_norm

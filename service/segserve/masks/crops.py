@@ -6,8 +6,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-# Graphs emit floor(logit * LOGIT_SCALE) as int8. A cell is inside where that is >= 0, as it is in float.
+# We keep floor(logit * LOGIT_SCALE) as int8. A cell is inside where that is >= 0, as it is in float.
 LOGIT_SCALE = 8
+
+
+def signed_logits(steps: np.ndarray) -> np.ndarray:
+    """A graph's uint8 logits, which are offset by 128, as int8."""
+    return (steps ^ np.uint8(128)).view(np.int8)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,11 @@ class MaskCrop:
     def cells(self) -> int:
         """The area in cells."""
         return int(np.count_nonzero(self.logits >= 0))
+
+    @property
+    def share(self) -> float:
+        """The area as a fraction of the photo."""
+        return self.cells / (self.extent_wh[0] * self.extent_wh[1])
 
     @property
     def window_xyxy(self) -> tuple[int, int, int, int]:

@@ -13,7 +13,7 @@ from segserve.runtime.protocol import Runtime
 async def prompt(runtime: Runtime, subject: Subject, options: PromptOptions) -> Segmentation:
     prompts = [_within(given, subject.size_wh, f"prompts[{n}]") for n, given in enumerate(options.prompts)]
     masks = await ask_sam(runtime, subject, prompts, options.quality, masks_per_prompt=options.masks_per_prompt)
-    found = found_by_sam(masks, (mask.confidence for mask in masks), options.prompts)
+    found = found_by_sam(masks, options.prompts)
     models = {"sam": sam_label(runtime, options.quality)}
     return await reply(image_info(subject.id, subject.size_wh), found, models, options.mask_format)
 

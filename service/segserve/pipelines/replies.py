@@ -8,6 +8,7 @@ from typing import Any
 from segserve.errors import TooLarge
 from segserve.images import png_base64
 from segserve.masks.crops import MaskCrop
+from segserve.masks.nms import suppress
 from segserve.masks.polygons import to_polygons
 from segserve.masks.rle import decode_rle, to_runs
 from segserve.options import MaskFormat, Prompt
@@ -28,8 +29,14 @@ class Found:
     prompt: Prompt | None = None
 
 
-def found_by_sam(masks: Sequence[SamMask], scores: Iterable[float], prompts: Sequence[Prompt]) -> list[Found]:
-    return [Found(m.crop, float(score), m, prompts[m.prompt]) for m, score in zip(masks, scores, strict=True)]
+def found_by_sam(masks: Sequence[SamMask], prompts: Sequence[Prompt]) -> list[Found]:
+    """Scored by SAM's own confidence."""
+    return [Found(mask.crop, mask.confidence, mask, prompts[mask.prompt]) for mask in masks]
+
+
+def without_duplicates(found: Sequence[Found], max_iou: float) -> list[Found]:
+    """Best first."""
+    return [found[n] for n in suppress([item.crop for item in found], [item.score for item in found], max_iou)]
 
 
 def best_first(found: Iterable[Found], min_score: float) -> list[Found]:

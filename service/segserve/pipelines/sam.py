@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from segserve.errors import BadInput, ImageNotCached
+from segserve.images import Photo
 from segserve.options import Prompt
-from segserve.runtime.manifest import SAM_GRAPHS, Quality
+from segserve.runtime.manifest import SAM_GRAPHS, ModelInfo, Quality
 from segserve.runtime.protocol import Runtime, SamMask, SamRequest
 from segserve.runtime.sam_inputs import SamFrame
-from segserve.timing import stage
+from segserve.timing import note_cache, stage
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,19 @@ class Subject:
     pixels: np.ndarray | None
     owner: str
 
+    @classmethod
+    def of(cls, photo: Photo, owner: str = "") -> "Subject":
+        return cls(photo.id, photo.size_wh, photo.pixels, owner)
+
 
 def sam_label(runtime: Runtime, quality: Quality) -> str:
-    return runtime.models[SAM_GRAPHS[quality][0]].label
+    return _encoder(runtime, quality).label
+
+
+def _encoder(runtime: Runtime, quality: Quality) -> ModelInfo:
+    if SAM_GRAPHS[quality][0] not in runtime.models:
+        raise BadInput(f"this service has no SAM for `{quality}`; `fast` needs a SAM 2.1 checkpoint", "quality")
+    return runtime.models[SAM_GRAPHS[quality][0]]
 
 
 async def ask_sam(
@@ -35,19 +46,20 @@ async def ask_sam(
     """`filters` are `SamRequest`'s. The image is resized and sent only if its embedding is not cached."""
     if not prompts:
         return []
-    encoder = runtime.models.get(SAM_GRAPHS[quality][0])
-    if encoder is None:
-        raise BadInput(f"this model repository has no SAM for `{quality}`", "quality")
+    encoder = _encoder(runtime, quality)
     frame = SamFrame(encoder.family, encoder.image_wh[0], subject.size_wh)
     tokens = [frame.prompt_tokens(p.points or [], p.labels or [1] * len(p.points or []), p.box) for p in prompts]
     request = SamRequest(f"{subject.owner}/{subject.id}", quality, tokens, frame.extent_wh, **filters)
     with stage("sam"):
         try:
-            return await runtime.sam(request)
+            masks = await runtime.sam(request)
         except ImageNotCached:
             if subject.pixels is None:
                 raise
-        return await runtime.sam(replace(request, image=await asyncio.to_thread(frame.image, subject.pixels)))
+            note_cache(hit=False)
+            return await runtime.sam(replace(request, image=await asyncio.to_thread(frame.image, subject.pixels)))
+        note_cache(hit=True)
+        return masks
 
 
 def point_prompts(points_xy: np.ndarray, size_wh: tuple[int, int]) -> list[Prompt]:

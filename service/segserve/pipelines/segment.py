@@ -1,23 +1,61 @@
-"""A photo -> a mask for every object: prior, points, SAM, ranking."""
+"""A photo -> a mask for every object: prior, prompts, SAM, ranking."""
+
+import asyncio
+from dataclasses import replace
+
+import numpy as np
 
 from segserve.options import SegmentOptions
+from segserve.pipelines.auto import find_candidates
 from segserve.pipelines.prior import look
-from segserve.pipelines.replies import best_first, found_by_sam, image_info, reply
+from segserve.pipelines.ranking import auto_scores, point_scores
+from segserve.pipelines.replies import Found, best_first, found_by_sam, image_info, reply, without_duplicates
 from segserve.pipelines.sam import Subject, ask_sam, point_prompts, sam_label
 from segserve.priors import PRIORS
 from segserve.priors.base import Prior, Scene
 from segserve.results import Segmentation
+from segserve.timing import stage
+
+AUTO_MIN_SCORE = 0.2
+MAX_SHARE = 0.97  # a mask of the whole photo is no object
 
 
 async def segment(scene: Scene, owner: str, options: SegmentOptions, prior: Prior | None = None) -> Segmentation:
     """`prior` stands in for `options.prior`; offline jobs use it for priors that HTTP does not offer."""
-    photo = scene.photo
-    subject = Subject(photo.id, photo.size_wh, photo.pixels, owner)
-    heat, points_xy = await look(scene, prior or PRIORS[options.prior], options)
-    prompts = point_prompts(points_xy, photo.size_wh)
+    subject = Subject.of(scene.photo, owner)
+    min_score = options.min_score
+    if await asyncio.to_thread(lambda: scene.is_blank):
+        found = []
+    elif prior is None and options.prior == "auto":
+        found = await _with_owis(scene, subject, options)
+        min_score = AUTO_MIN_SCORE if min_score is None else min_score
+    else:
+        found = await _with_points(scene, subject, options, prior or PRIORS[options.prior])
+    found = best_first((item for item in found if item.crop.share < MAX_SHARE), min_score or 0)
+    models = {"sam": sam_label(scene.runtime, options.quality), **scene.models}
+    image = image_info(subject.id, subject.size_wh)
+    return await reply(image, found, models, options.mask_format, max(options.min_area, 1), options.max_masks)
+
+
+async def _with_points(scene: Scene, subject: Subject, options: SegmentOptions, prior: Prior) -> list[Found]:
+    heat, points_xy = await look(scene, prior, options)
+    prompts = point_prompts(points_xy, subject.size_wh)
     filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
     masks = await ask_sam(scene.runtime, subject, prompts, options.quality, **filters)
-    found = best_first(found_by_sam(masks, (mask.quality for mask in masks), prompts), options.min_score or 0)
-    models = {"sam": sam_label(scene.runtime, options.quality), **scene.models}
-    image = image_info(photo.id, photo.size_wh)
-    return await reply(image, found, models, options.mask_format, max(options.min_area, 1), options.max_masks)
+    with stage("rank"):
+        return _scored(found_by_sam(masks, prompts), await asyncio.to_thread(point_scores, masks, heat))
+
+
+async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) -> list[Found]:
+    candidates = await find_candidates(scene, subject, options)
+
+    def rank() -> list[Found]:
+        found = _scored(candidates.found, auto_scores(candidates.features, scene.settings.ranker))
+        return without_duplicates(found, options.nms_iou)
+
+    with stage("rank"):
+        return await asyncio.to_thread(rank)
+
+
+def _scored(found: list[Found], scores: np.ndarray) -> list[Found]:
+    return [replace(item, score=score) for item, score in zip(found, scores.tolist(), strict=True)]

@@ -6,7 +6,8 @@ from typing import IO
 
 from segserve.errors import BadInput, ImageNotCached
 from segserve.images import ImageSource, Photo, open_photo, size_in_id
-from segserve.options import Options, PriorOptions, PromptOptions, SegmentOptions
+from segserve.options import InstancesOptions, Options, PriorOptions, PromptOptions, SegmentOptions
+from segserve.pipelines.instances import instances
 from segserve.pipelines.prior import prior
 from segserve.pipelines.prompt import prompt
 from segserve.pipelines.sam import Subject
@@ -51,9 +52,11 @@ class Service:
             scene = Scene(photo, runtime, self.settings)
             match options:
                 case PromptOptions():
-                    return await prompt(runtime, Subject(photo.id, photo.size_wh, photo.pixels, job.owner), options)
+                    return await prompt(runtime, Subject.of(photo, job.owner), options)
                 case SegmentOptions():
                     return await segment(scene, job.owner, options)
+                case InstancesOptions():
+                    return await instances(scene, options)
                 case PriorOptions():
                     return await prior(scene, options)
             raise TypeError(f"no pipeline takes {type(options).__name__}")

@@ -15,6 +15,7 @@ from segserve.settings import Settings
 from segserve.timing import stage
 
 MAP_SIDE = 640  # the paper's lengths are pixels of a COCO photo, so every map has this long side
+BLANK_LEVELS = 10
 
 
 @dataclass
@@ -34,6 +35,12 @@ class Scene:
     def small(self) -> np.ndarray:
         """(h, w, 3) uint8 RGB at the map's size."""
         return resize(self.photo.pixels, self.map_wh)
+
+    @cached_property
+    def is_blank(self) -> bool:
+        """Whether the photo is one colour, give or take noise. SAM finds shapes even there."""
+        smooth = cv2.blur(self.small, (5, 5))
+        return all(np.ptp(channel) <= BLANK_LEVELS for channel in cv2.split(smooth))
 
     def model(self, name: str) -> ModelInfo:
         if name not in self.runtime.models:

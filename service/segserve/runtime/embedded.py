@@ -1,11 +1,10 @@
 """The default runtime: every model in this process, without torch."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from loky import cpu_count
 
 from segserve.runtime import parity
 from segserve.runtime.engines import available_engines
@@ -16,25 +15,20 @@ from segserve.runtime.sam import SamComposite
 from segserve.settings import Settings
 
 
-def usable_cores(settings: Settings) -> int:
-    """Physical cores, within the process's affinity mask and cgroup quota."""
-    return settings.threads or cpu_count(only_physical_cores=True)
-
-
 class EmbeddedRuntime:
-    """Both a `Runtime` and the `Backend` that hands it out. `only` limits it to some of the release's graphs."""
+    """Both a `Runtime` and the `Backend` that hands it out."""
 
     replicas = 1
 
-    def __init__(self, settings: Settings, only: Iterable[str] | None = None) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._release = Release(settings.models, settings.release)
-        self.models = {name: self._release.models[name] for name in only or self._release.models}
+        self.models = self._release.models
         self.graphs: dict[str, Graph] = {}
         self.ready = False
 
     async def __aenter__(self) -> Self:
-        engines = available_engines(self._settings.engine, usable_cores(self._settings))
+        engines = available_engines(self._settings.engine, self._settings.threads)
         await asyncio.gather(*(asyncio.to_thread(self._release.verify, name) for name in self.models))
         for unit in parity.units(self.models):
             self.graphs |= await load_checked(unit, self.models, self._release.folder, engines)
@@ -48,12 +42,8 @@ class EmbeddedRuntime:
         self.ready = False
         self.graphs.clear()
 
-    @property
-    def engines(self) -> dict[str, str]:
-        return {name: graph.engine.name for name, graph in self.graphs.items()}
-
     def describe(self) -> dict[str, Any]:
-        models = describe_models(self.models, self.engines)
+        models = describe_models(self.models, {name: graph.engine.name for name, graph in self.graphs.items()})
         return {"runtime": "embedded", "release": self._release.number, "models": models}
 
     async def run(self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:

@@ -15,7 +15,7 @@ MANIFEST_FILE = "manifest.json"
 GRAPH_FILE = "model.onnx"
 HALF_GRAPH_FILE = "model.fp16.onnx"
 REFERENCE_FILE = "reference.npz"
-REPAIR = "run `segserve export --force` to build it again"
+REPAIR = "run `segserve export --repair` to build it again"
 
 Quality = Literal["best", "fast"]
 Target = Literal["onnxruntime", "tensorrt", "python"]
@@ -105,10 +105,13 @@ class Release:
 
     def verify(self, name: str) -> None:
         """Refuse files that are not the ones that export wrote."""
-        for file, digest in self.models[name].files.items():
-            path = self.folder(name) / file
-            if not path.is_file() or sha256(path) != digest:
-                raise ModelError(f"{path} is missing, damaged or from another checkpoint: {REPAIR}")
+        if path := damaged_file(self.folder(name), self.models[name]):
+            raise ModelError(f"{path} is missing, damaged or from another checkpoint: {REPAIR}")
+
+
+def damaged_file(folder: Path, info: ModelInfo) -> Path | None:
+    paths = {folder / file: digest for file, digest in info.files.items()}
+    return next((path for path, digest in paths.items() if not path.is_file() or sha256(path) != digest), None)
 
 
 def check_sam_pairs(models: Mapping[str, ModelInfo]) -> None:

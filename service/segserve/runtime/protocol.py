@@ -83,7 +83,7 @@ class Backend(AbstractAsyncContextManager[Any], Protocol):
 def describe_models(models: Mapping[str, ModelInfo], engines: Mapping[str, str]) -> dict[str, Any]:
     """Each model's source and parity, with the engine and precision (`engines` has "openvino-bf16") in use."""
     return {
-        name: info.model_dump(include={"source", "version", "family", "parity"})
+        name: info.model_dump(include={"source", "version", "checkpoint", "family", "parity"})
         | dict(zip(("engine", "precision"), engines[name].split("-"), strict=True))
         for name, info in models.items()
     }

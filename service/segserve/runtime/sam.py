@@ -11,7 +11,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from segserve.errors import ImageNotCached
-from segserve.masks.crops import MaskCrop, stability
+from segserve.masks.crops import MaskCrop, signed_logits, stability
 from segserve.masks.nms import suppress
 from segserve.runtime.manifest import SAM_GRAPHS, ModelInfo
 from segserve.runtime.protocol import SamMask, SamRequest
@@ -68,7 +68,9 @@ class SamComposite:
             tokens = np.resize(tokens, (size, *tokens.shape[1:]))  # engines are fastest on few, fixed shapes
             inputs = {"points": tokens[..., :2].copy(), "labels": tokens[..., 2].astype(np.int32), **embedding}
             outputs = await self._graphs.decode(decoder, inputs, click)
-            rows = zip(indices, outputs["logits"], outputs["confidence"], outputs["unsure"], strict=False)
+            rows = zip(
+                indices, signed_logits(outputs["logits"]), outputs["confidence"], outputs["unsure"], strict=False
+            )
             return [mask for row in rows for mask in _masks_of_prompt(request, self._models[decoder].family, *row)]
 
         masks: list[SamMask] = []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segserve.images import IMAGENET_MEAN, fit, resize
+from segserve.images import fit, in_square
 
 TRAINED_SIDE = 1024
 PADDING = [0.0, 0.0, -1.0]
@@ -28,14 +28,8 @@ class SamFrame:
         return self.filled_wh[0] / self.side, self.filled_wh[1] / self.side
 
     def image(self, pixels: np.ndarray) -> np.ndarray:
-        """The (side, side, 3) uint8 input. Padding has the mean colour, which normalises to zero."""
-        width, height = self.filled_wh
-        resized = resize(pixels, (width, height))
-        if width == height == self.side:
-            return resized
-        canvas = np.full((self.side, self.side, 3), np.round(IMAGENET_MEAN), np.uint8)
-        canvas[:height, :width] = resized
-        return canvas
+        """The (side, side, 3) uint8 input."""
+        return in_square(pixels, self.filled_wh, self.side)
 
     def prompt_tokens(
         self, points_xy: Sequence[Sequence[float]], labels: Sequence[int], box_xyxy: Sequence[float] | None

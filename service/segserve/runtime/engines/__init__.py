@@ -7,6 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
+from loky import cpu_count
+
 from segserve.errors import ModelError
 from segserve.runtime.manifest import ModelInfo
 from segserve.settings import EngineName
@@ -30,8 +32,9 @@ class Engine(Protocol):
         """Load a version folder's graph, with the named axes in `sizes` fixed."""
 
 
-def available_engines(choice: EngineName, threads: int) -> list[Engine]:
+def available_engines(choice: EngineName, threads: int | None) -> list[Engine]:
     """The engines that could run here. None is trusted before it passes the self-check."""
+    threads = threads or cpu_count(only_physical_cores=True)  # within the affinity mask and the cgroup's quota
     gpu: list[Engine] = []
     onnx_cpu: list[Engine] = []
     openvino_cpu: list[Engine] = []
@@ -50,3 +53,8 @@ def available_engines(choice: EngineName, threads: int) -> list[Engine]:
     if not engines:
         raise ModelError(f"the engine {choice} (SEGSERVE_ENGINE) is not installed or cannot run on this machine")
     return engines
+
+
+def float32_engine() -> Engine:
+    """The fastest CPU engine that needs no self-check."""
+    return next(e for e in available_engines("auto", None) if e.name in ("openvino-fp32", "onnxruntime-fp32"))

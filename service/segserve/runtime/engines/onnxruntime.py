@@ -39,7 +39,10 @@ class OnnxRuntimeEngine:
             cache = CACHE_FOLDER / "tensorrt" / info.files[file][:16]
             cache.mkdir(parents=True, exist_ok=True)
             tuning = {f"trt_profile_{bound}_shapes": shapes for bound, shapes in shape_profiles(info).items()}
-            providers = [(TENSORRT, {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache), **tuning}), CUDA]
+            providers = [
+                (TENSORRT, {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(cache), **tuning}),
+                CUDA,
+            ]
         session = ort.InferenceSession(folder / file, options, providers)
         if self._provider not in session.get_providers():  # it falls back to the CPU with only a warning
             raise ModelError(f"{self._provider} did not start")

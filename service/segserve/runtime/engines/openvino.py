@@ -26,7 +26,9 @@ class OpenVinoEngine:
         self.streams = threads
         self._core, self._type = core, ov.Type.bf16 if precision == "bf16" else ov.Type.f32
 
-    def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> "OpenVinoSession":
+    def load(
+        self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False
+    ) -> "OpenVinoSession":
         model = self._core.read_model(folder / GRAPH_FILE)
         model.reshape(
             {

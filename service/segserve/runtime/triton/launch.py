@@ -1,0 +1,87 @@
+"""Starts Triton on a private view of one release, so that a later export cannot change a running server."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+from segserve.errors import ModelError
+from segserve.runtime.manifest import MANIFEST_FILE, Manifest, Release, Target
+from segserve.runtime.triton.configs import PLAN_FILE, needs_plan, write_configs
+from segserve.runtime.triton.install import find_server
+from segserve.runtime.triton.plans import Builder
+from segserve.runtime.triton.wire import COMPOSITE
+from segserve.settings import Settings
+
+EXIT_TIMEOUT_S = 20
+CUDA_POOL_HEADROOM_MB = 512
+
+
+def run_triton(
+    settings: Settings, host: str, port: int, metrics_port: int | None, target: Target | None, bls: bool, plans: Path
+) -> int:
+    """Run until Triton exits, and return its status. Without the backend for the repository's target, use Python's."""
+    server, release = find_server(settings.triton_server), Release(settings.models, settings.release)
+    target = target or (release.target if server.has_backend(release.target) else "python")
+    if not server.has_backend(target):
+        raise ModelError(f"{server.program} has no {target} backend; NVIDIA's container image has (docs/deployment.md)")
+    with tempfile.TemporaryDirectory(prefix="segserve-triton-") as view:
+        make_view(Path(view), release, target, bls, plans)
+        loaded = [COMPOSITE] if target == "python" and not bls else [*release.models, COMPOSITE]
+        command = [
+            *(
+                ["setpriv", "--pdeathsig", "TERM"] if shutil.which("setpriv") else []
+            ),  # ends with us, even if we are killed
+            str(server.program),
+            f"--model-repository={view}",
+            f"--backend-directory={server.backends}",
+            "--model-control-mode=explicit",
+            *(f"--load-model={name}" for name in loaded),
+            "--disable-auto-complete-config",
+            "--allow-http=false",
+            f"--grpc-address={host}",
+            f"--grpc-port={port}",
+            *(
+                [f"--metrics-address={host}", f"--metrics-port={metrics_port}"]
+                if metrics_port
+                else ["--allow-metrics=false"]
+            ),
+            f"--exit-timeout-secs={EXIT_TIMEOUT_S}",
+        ]
+        if target != "python":  # cached embeddings live in this pool
+            command.append(f"--cuda-memory-pool-byte-size=0:{(settings.cache_mb + CUDA_POOL_HEADROOM_MB) << 20}")
+        # The Python backend takes its packages from the first Python on the PATH, and needs that Python's library.
+        environment = os.environ | {
+            "PATH": _prepend("PATH", Path(sys.executable).parent),
+            "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", sysconfig.get_config_var("LIBDIR"), server.libraries),
+        }
+        with subprocess.Popen(command, env=environment, start_new_session=True) as triton:
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: triton.terminate())
+            return triton.wait()
+
+
+def make_view(view: Path, release: Release, target: Target, bls: bool, plans: Path) -> None:
+    """A model repository of links to the release's files, with configs for `target`."""
+    builder = Builder.find() if target == "tensorrt" else None
+    if target == "tensorrt" and builder is None:
+        raise ModelError("the tensorrt target needs a GPU and `trtexec` to build its plans; try --target python")
+    for name, info in release.models.items():
+        release.verify(name)
+        folder = view / name / str(info.version)
+        folder.mkdir(parents=True)
+        for file in info.files:
+            (folder / file).symlink_to(release.folder(name) / file)
+        if builder and needs_plan(info, target):
+            (folder / PLAN_FILE).symlink_to(builder.plan(release, name, plans))
+    manifest = Manifest(target=target, current=release.number, releases={release.number: release.models})
+    (view / MANIFEST_FILE).write_text(manifest.model_dump_json())
+    write_configs(view, release.models, target, bls)
+
+
+def _prepend(variable: str, *folders: Path | str | None) -> str:
+    return os.pathsep.join(str(folder) for folder in (*folders, os.environ.get(variable)) if folder)

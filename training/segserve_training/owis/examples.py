@@ -1,0 +1,129 @@
+"""COCO files -> training examples: the frozen backbone's features, cached on disk, and each object's target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from pycocotools import mask as coco_mask
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from segserve.batch import track
+from segserve.errors import BadInput
+from segserve.files import replacing
+from segserve.images import open_photo, resize
+from segserve.masks.rle import decode_rle
+from segserve.runtime.manifest import sha256
+from segserve_export.networks.owis import OwisBackbone
+from segserve_training.coco import Annotation, Dataset, Image, check_size
+from segserve_training.loop import DEVICE, fast_precision
+
+MASK_SIDE = 32
+BOX_SIDE = 26  # of those, the rest being margin: predicted boxes are loose, so the mask must be right just outside
+
+
+@dataclass(frozen=True)
+class Objects:
+    """N objects. Coordinates are fractions of the photo.
+
+    Attributes:
+        masks: (N, 32, 32) uint8 coverage of each box and its margin.
+        weights: (N,) 1 for a known object, its score for a pseudo annotation.
+    """
+
+    boxes_xyxy: Tensor
+    centres_xy: Tensor
+    masks: Tensor
+    weights: Tensor
+    pseudo: Tensor
+
+    def mirrored(self) -> "Objects":
+        x0, y0, x1, y1 = self.boxes_xyxy.T
+        centres = torch.stack([1 - self.centres_xy[:, 0], self.centres_xy[:, 1]], 1)
+        return Objects(torch.stack([1 - x1, y0, 1 - x0, y1], 1), centres, self.masks.flip(2), self.weights, self.pseudo)
+
+
+@dataclass(frozen=True)
+class Example:
+    """`labelled` and `searched` say whether known and pseudo annotations were looked for in this photo at all."""
+
+    features_path: Path
+    objects: Objects
+    crowds_xyxy: Tensor
+    labelled: bool
+    searched: bool
+
+    def features(self) -> tuple[Tensor, Tensor]:
+        """Channels-last tokens and pixels, as `OwisBackbone` gives them."""
+        tensors = load_file(self.features_path)
+        return tensors["tokens"], tensors["pixels"]
+
+
+def load_examples(datasets: Sequence[Dataset], backbone: OwisBackbone, cache: Path, mirror: bool) -> list[Example]:
+    photos = []
+    for dataset in datasets:
+        annotations = dataset.by_image()
+        labelled = any(not annotation.pseudo for annotation in dataset.coco.annotations)
+        photos += [(dataset.path(image), image, annotations[image.id], labelled) for image in dataset.coco.images]
+    examples = []
+    for path, image, known, labelled in track(photos, "Caching features"):
+        try:
+            objects = _objects([annotation for annotation in known if not annotation.iscrowd], image)
+            crowds = torch.tensor([a.bbox for a in known if a.iscrowd and a.bbox]).reshape(-1, 2, 2).cumsum(1)
+            crowds = crowds / torch.tensor(image.size_wh)
+            searched = getattr(image, "searched", False) or bool(objects.pseudo.any())
+            for flip in (False, True)[: 1 + mirror]:
+                if flip:
+                    objects, crowds = objects.mirrored(), torch.stack([1 - crowds[..., 0].flip(1), crowds[..., 1]], 2)
+                features = cache_features(path, image, flip, backbone, cache)
+                examples.append(Example(features, objects, crowds.reshape(-1, 4), labelled, searched))
+        except BadInput as error:
+            raise BadInput(f"{path}: {error}") from None
+    return examples
+
+
+def cache_features(path: Path, image: Image, flip: bool, backbone: OwisBackbone, cache: Path) -> Path:
+    stored = cache / f"{sha256(path)[:32]}-{image.width}x{image.height}{'-mirrored' * flip}.safetensors"
+    if not stored.exists():
+        photo = open_photo(path, None)
+        check_size(image, photo.size_wh)
+        pixels = torch.tensor(resize(photo.pixels, (backbone.side, backbone.side)), device=DEVICE)[None]
+        with torch.no_grad(), fast_precision():
+            outputs = backbone(pixels.flip(2) if flip else pixels)
+        tokens, detail = (output[0].permute(1, 2, 0).to("cpu", torch.bfloat16).contiguous() for output in outputs)
+        with replacing(stored) as draft:
+            save_file({"tokens": tokens, "pixels": detail}, draft)
+    return stored
+
+
+def _objects(annotations: list[Annotation], image: Image) -> Objects:
+    boxes, centres, masks, kept = [], [], [], []
+    for annotation in annotations:
+        rle = annotation.rle(image)
+        if rle is None:
+            if min(annotation.bbox[2:], default=0) <= 0:
+                continue
+            raise BadInput(f"annotation {annotation.id} has no mask; `segserve annotate` gives boxes their masks")
+        x, y, width, height = coco_mask.toBbox(rle).astype(int).tolist()
+        if not width:
+            continue
+        inside = np.ascontiguousarray(decode_rle(rle)[y : y + height, x : x + width]).view(np.uint8) * 255
+        small = cv2.resize(inside, (BOX_SIDE, BOX_SIDE), interpolation=cv2.INTER_AREA)
+        moments = cv2.moments(small)
+        centre = (
+            (np.array([moments["m10"], moments["m01"]]) / moments["m00"] + 0.5) / BOX_SIDE if moments["m00"] else 0.5
+        )
+        boxes.append([x, y, x + width, y + height])
+        centres.append(np.add([x, y], np.multiply(centre, [width, height])))
+        masks.append(np.pad(small, (MASK_SIDE - BOX_SIDE) // 2))
+        kept.append(annotation)
+    return Objects(
+        torch.tensor(np.reshape(boxes, (-1, 4)) / (image.size_wh * 2), dtype=torch.float32),
+        torch.tensor(np.reshape(centres, (-1, 2)) / image.size_wh, dtype=torch.float32),
+        torch.tensor(np.reshape(masks, (-1, MASK_SIDE, MASK_SIDE)), dtype=torch.uint8),
+        torch.tensor([a.score if a.pseudo and a.score is not None else 1.0 for a in kept]),
+        torch.tensor([annotation.pseudo for annotation in kept], dtype=torch.bool),
+    )
