@@ -1,6 +1,9 @@
 """What export builds: graphs, and the original model's outputs that they must match."""
 
+import logging
+import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -35,6 +38,15 @@ class Unit:
     cases: Callable[[], Iterator[Case]]
 
 
+@contextmanager
+def quiet_exporter() -> Iterator[None]:
+    """Hides the exporter's remarks on its own internals. Our parity check is what judges its work."""
+    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def check_photos() -> list[np.ndarray]:
     """Public-domain photos: landscape, portrait, and one large enough to be reduced."""
     return [skimage.data.coffee(), skimage.data.astronaut()[:, 60:400], resize(skimage.data.chelsea(), (1600, 1064))]
@@ -52,15 +64,16 @@ def torch_graph(
     def write(path: Path) -> None:
         sizes = {name: torch.export.Dim(name) for name in AXES}
         shapes = [{axis: sizes[name] for axis, name in axes.get(key, {}).items()} for key in example]
-        program = torch.onnx.export(
-            module.eval(),
-            tuple(example.values()),
-            input_names=list(example),
-            output_names=outputs,
-            dynamic_shapes=shapes,
-            opset_version=OPSET,
-            verbose=False,
-        )
+        with quiet_exporter():
+            program = torch.onnx.export(
+                module.eval(),
+                tuple(example.values()),
+                input_names=list(example),
+                output_names=outputs,
+                dynamic_shapes=shapes,
+                opset_version=OPSET,
+                verbose=False,
+            )
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # it holds this machine's paths

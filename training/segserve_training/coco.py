@@ -14,9 +14,11 @@ from segserve.files import find_photos
 from segserve.masks.rle import decode_rle, to_rle
 
 # Under COCO's names, and under VOC's own where they differ.
-VOC_CLASSES = frozenset(
-    ["airplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "dining table", "dog", "horse", "motorcycle", "person", "potted plant", "sheep", "couch", "train", "tv", "aeroplane", "diningtable", "motorbike", "pottedplant", "sofa", "tvmonitor"]
-)
+VOC_CLASSES = {
+    *("airplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "dining table", "dog"),
+    *("horse", "motorcycle", "person", "potted plant", "sheep", "couch", "train", "tv"),
+    *("aeroplane", "diningtable", "motorbike", "pottedplant", "sofa", "tvmonitor"),
+}
 
 
 class Record(BaseModel):

@@ -16,7 +16,7 @@ from segserve.errors import ModelError
 from segserve.images import fit, in_square
 from segserve.runtime.parity import EXPECTED, Case
 from segserve_export.checkpoints import load_tensors, source_name, weights_hash
-from segserve_export.units import GraphSource, Unit, check_photos
+from segserve_export.units import GraphSource, Unit, check_photos, quiet_exporter
 
 OUTPUTS = ["boxes", "scores", "masks"]
 NUMPY_PICKLE_NAMES = {"_reconstruct", "ndarray", "dtype", "scalar", "_frombuffer"}
@@ -96,6 +96,7 @@ def mask_rcnn_units(checkpoint: str, config_path: Path) -> Iterator[Unit]:
     if not cases:
         raise ModelError(f"{checkpoint} finds nothing in the check photos, so its export could not be checked")
 
+    @quiet_exporter()
     def write(path: Path) -> None:
         example = (torch.from_numpy(np.array(cases[0]["image"])),)
         # detectron2 supports only the tracing exporter.

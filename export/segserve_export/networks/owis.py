@@ -60,8 +60,8 @@ class GlobalContext(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         tokens = self.norm(features.flatten(2).mT + self.position)
         query, key, value = (part.unflatten(-1, (4, -1)).transpose(1, 2) for part in self.qkv(tokens).chunk(3, -1))
-        mixed = F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        return features + self.out(mixed).mT.unflatten(2, features.shape[2:])
+        mixed = ((query * query.shape[-1] ** -0.5 @ key.mT).softmax(-1) @ value).transpose(1, 2).flatten(2)
+        return features + self.out(mixed).unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
 
 
 class OwisHead(nn.Module):
@@ -98,6 +98,8 @@ class OwisHead(nn.Module):
         for layer in self.boxes:
             start = {"weight": layer.weight * 0.1, "bias": torch.tensor([-6.0, 0, 0, 0, 0] * BRANCHES)}  # type: ignore[operator]
             layer.load_state_dict(start)
+        for layer in self.mixes:
+            layer.load_state_dict({name: value * 0.05 for name, value in layer.state_dict().items()})
 
     def forward(self, tokens: Tensor, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         projected, detail = self.project(tokens), self.stem(pixels)

@@ -53,10 +53,15 @@ def saliency_units(source: str) -> Iterator[Unit]:
         h, w = specs[1].shape[2:]
         before = onnx.parser.parse_model(f"""{header}
             before (uint8[{height},{width},3] image) => (float[1,3,{height},{width}] planes) <int64[1] first = {{0}}> {{
-                values = Cast<to=1>(image)  turned = Transpose<perm=[2,0,1]>(values)  planes = Unsqueeze(turned, first) }}""")
+                values = Cast<to=1>(image)
+                turned = Transpose<perm=[2,0,1]>(values)
+                planes = Unsqueeze(turned, first) }}""")
         after = onnx.parser.parse_model(f"""{header}
             after (float[1,1,{h},{w}] density) => (float[{h},{w}] heat) <int64[2] outer = {{0,1}}> {{
-                plane = Squeeze(density, outer)  peak = ReduceMax(plane)  lowered = Sub(plane, peak)  heat = Exp(lowered) }}""")
+                plane = Squeeze(density, outer)
+                peak = ReduceMax(plane)
+                lowered = Sub(plane, peak)
+                heat = Exp(lowered) }}""")
         inner = onnx.compose.add_prefix(model, "saliency/")
         joined = onnx.compose.merge_models(before, inner, [("planes", inner.graph.input[0].name)])
         onnx.save(onnx.compose.merge_models(joined, after, [(inner.graph.output[0].name, "density")]), path)

@@ -1,7 +1,5 @@
 """`segserve export`."""
 
-import logging
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,12 +38,9 @@ def export(
     models: Models = None,
 ) -> None:
     """Turn checkpoints into a new release of the model repository, checked against the original models."""
-    warnings.simplefilter("ignore")  # the exporter's remarks on its own internals
     with needs_extra("export"):
         from segserve_export import repository
 
-    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(name).setLevel(logging.ERROR)
     folder = Settings(**given(models=models)).models
     sources = given(sam=sam, dino=dino, owis=owis, unet=unet, cam=cam, deepgaze=deepgaze)
     if activate is None:

@@ -44,7 +44,7 @@ def segment(
         checkpoints = {name: model["checkpoint"] for name, model in api.models()["models"].items()}
         names = [path.relative_to(root) for path in paths]
         tasks = []
-        for path, name, stem in zip(paths, names, _distinct(names), strict=True):
+        for path, stem in zip(paths, _distinct(names), strict=True):
             overlay, pieces = out / "overlays" / f"{stem}.jpg", out / "cutouts" / stem if cutouts else None
             key = [str(stem), options, checkpoints, cutouts]
             tasks.append(

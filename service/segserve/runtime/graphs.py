@@ -25,14 +25,14 @@ class Graph:
 
     def __init__(self, engine: Engine, folder: Path, info: ModelInfo) -> None:
         self.engine = engine
-        self._session = engine.load(folder, info, {"batch": 1})
+        self.session = engine.load(folder, info, {"batch": 1})
         self._thread = ThreadPoolExecutor(1, "graph")
         self._bulk_threads = ThreadPoolExecutor(engine.streams, "graph-bulk")
 
         @lru_cache(len(COMMON_TOKEN_COUNTS))
         def bulk_session(tokens: int) -> Session:
             if engine.streams == 1:
-                return self._session
+                return self.session
             return engine.load(folder, info, {"prompts": engine.prompt_batch, "tokens": tokens}, parallel=True)
 
         self._bulk_session = bulk_session
@@ -42,13 +42,13 @@ class Graph:
 
     async def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """One call on all cores: the lowest latency."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._session, inputs)
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self.session, inputs)
 
     async def run_bulk(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """One of many decoder calls, each on a core of its own: the highest throughput."""
         prompts, tokens = inputs["labels"].shape
         common = prompts == self.engine.prompt_batch and tokens in COMMON_TOKEN_COUNTS
-        session = self._bulk_session(tokens) if common else self._session
+        session = self._bulk_session(tokens) if common else self.session
         return await asyncio.get_running_loop().run_in_executor(self._bulk_threads, session, inputs)
 
 

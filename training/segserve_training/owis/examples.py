@@ -1,4 +1,4 @@
-"""COCO files -> training examples: the frozen backbone's features, cached on disk, and each object's target."""
+"""COCO files -> training examples: each photo's cached features, and each object's target."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +8,13 @@ import cv2
 import numpy as np
 import torch
 from pycocotools import mask as coco_mask
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from segserve.batch import track
 from segserve.errors import BadInput
-from segserve.files import replacing
-from segserve.images import open_photo, resize
 from segserve.masks.rle import decode_rle
-from segserve.runtime.manifest import sha256
-from segserve_export.networks.owis import OwisBackbone
-from segserve_training.coco import Annotation, Dataset, Image, check_size
-from segserve_training.loop import DEVICE, fast_precision
+from segserve_training.coco import Annotation, Dataset, Image
+from segserve_training.owis.features import FeatureCache
 
 MASK_SIDE = 32
 BOX_SIDE = 26  # of those, the rest being margin: predicted boxes are loose, so the mask must be right just outside
@@ -56,13 +51,8 @@ class Example:
     labelled: bool
     searched: bool
 
-    def features(self) -> tuple[Tensor, Tensor]:
-        """Channels-last tokens and pixels, as `OwisBackbone` gives them."""
-        tensors = load_file(self.features_path)
-        return tensors["tokens"], tensors["pixels"]
 
-
-def load_examples(datasets: Sequence[Dataset], backbone: OwisBackbone, cache: Path, mirror: bool) -> list[Example]:
+def load_examples(datasets: Sequence[Dataset], cache: FeatureCache, mirror: bool) -> list[Example]:
     photos = []
     for dataset in datasets:
         annotations = dataset.by_image()
@@ -78,25 +68,11 @@ def load_examples(datasets: Sequence[Dataset], backbone: OwisBackbone, cache: Pa
             for flip in (False, True)[: 1 + mirror]:
                 if flip:
                     objects, crowds = objects.mirrored(), torch.stack([1 - crowds[..., 0].flip(1), crowds[..., 1]], 2)
-                features = cache_features(path, image, flip, backbone, cache)
+                features = cache.store(path, image, flip)
                 examples.append(Example(features, objects, crowds.reshape(-1, 4), labelled, searched))
         except BadInput as error:
             raise BadInput(f"{path}: {error}") from None
     return examples
-
-
-def cache_features(path: Path, image: Image, flip: bool, backbone: OwisBackbone, cache: Path) -> Path:
-    stored = cache / f"{sha256(path)[:32]}-{image.width}x{image.height}{'-mirrored' * flip}.safetensors"
-    if not stored.exists():
-        photo = open_photo(path, None)
-        check_size(image, photo.size_wh)
-        pixels = torch.tensor(resize(photo.pixels, (backbone.side, backbone.side)), device=DEVICE)[None]
-        with torch.no_grad(), fast_precision():
-            outputs = backbone(pixels.flip(2) if flip else pixels)
-        tokens, detail = (output[0].permute(1, 2, 0).to("cpu", torch.bfloat16).contiguous() for output in outputs)
-        with replacing(stored) as draft:
-            save_file({"tokens": tokens, "pixels": detail}, draft)
-    return stored
 
 
 def _objects(annotations: list[Annotation], image: Image) -> Objects:

@@ -15,6 +15,7 @@ from segserve_export.networks.owis import OwisBackbone, OwisHead
 from segserve_training.coco import Dataset
 from segserve_training.loop import DEVICE, Plan, fast_precision, muon_and_adam, train
 from segserve_training.owis.examples import Example, load_examples
+from segserve_training.owis.features import FeatureCache, load_features
 from segserve_training.owis.losses import owis_losses
 
 BATCH_SIZE = 8
@@ -26,8 +27,8 @@ def train_owis(
     datasets: Sequence[Dataset], out: Path, dino_source: str, epochs: float, mirror: bool, seed: int, cache: Path
 ) -> None:
     dino = load_dino(dino_source)
-    dino_hash, backbone = weights_hash(dino), OwisBackbone(dino).to(DEVICE).eval()
-    examples = load_examples(datasets, backbone, cache / dino_hash[:16], mirror)
+    dino_hash, backbone = weights_hash(dino), OwisBackbone(dino).eval()
+    examples = load_examples(datasets, FeatureCache(backbone, cache / dino_hash[:16]), mirror)
     examples = [example for example in examples if example.labelled or example.searched]
     if not any(len(example.objects.weights) for example in examples):
         raise BadInput("there are no annotations to learn from; `segserve annotate` makes some")
@@ -39,7 +40,7 @@ def train_owis(
         chosen = [examples[index] for index in batch]
         with fast_precision():
             kind = torch.bfloat16 if torch.is_autocast_enabled(DEVICE.type) else torch.float32
-            stacks = zip(*(example.features() for example in chosen), strict=True)
+            stacks = zip(*(load_features(example.features_path) for example in chosen), strict=True)
             outputs = head(*(torch.stack(stack).to(DEVICE, kind).permute(0, 3, 1, 2) for stack in stacks))
         return owis_losses(outputs, chosen, teaches[batch])
 
