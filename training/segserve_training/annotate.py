@@ -23,6 +23,8 @@ from segserve.results import Mask
 from segserve.runtime.protocol import Runtime
 from segserve_training.coco import Annotation, Category, Dataset, Image, centroids, check_size
 
+PART_WEIGHT = 0.4  # of a find that lies inside a known object
+
 
 @dataclass(frozen=True)
 class Search:
@@ -40,11 +42,13 @@ class Merge:
         keep: the most pseudo annotations for one photo.
         max_overlap: drop a find whose IoU with a known annotation is higher.
         known_ids: the categories that count as known; None for all.
+        with_parts: rank by SAM's own confidence and stability alone, so that parts count as much as whole objects.
     """
 
     keep: int = 10
     max_overlap: float = 0.2
     known_ids: set[int] | None = None
+    with_parts: bool = False
 
 
 def annotate(
@@ -99,11 +103,19 @@ def merge_finds(
     ]
     known = [a for a in known if merge.known_ids is None or a.category_id in merge.known_ids]
     finds, masks = found["finds"], [(rle, a.iscrowd) for a in known if (rle := a.rle(image))]
+    overlaps = parts = np.zeros(len(finds))
     if finds and masks:
         rles, crowds = map(list, zip(*masks, strict=True))
-        overlaps = coco_mask.iou([find["segmentation"] for find in finds], rles, crowds).max(1)
-        finds = [find for find, overlap in zip(finds, overlaps, strict=True) if overlap <= merge.max_overlap]
-    return known, finds[: merge.keep]
+        found_rles = [find["segmentation"] for find in finds]
+        overlaps = coco_mask.iou(found_rles, rles, crowds).max(1)
+        parts = coco_mask.iou(found_rles, rles, [1] * len(rles)).max(1) > 0.7  # for a crowd, the share that is inside
+    scored = [
+        find
+        | {"score": find["confidence"] * find["stability"] if merge.with_parts else find["score"] * PART_WEIGHT**part}
+        for find, overlap, part in zip(finds, overlaps, parts.tolist(), strict=True)
+        if overlap <= merge.max_overlap
+    ]
+    return known, sorted(scored, key=lambda find: -find["score"])[: merge.keep]
 
 
 def _needs_mask(annotation: Annotation) -> bool:

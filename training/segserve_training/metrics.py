@@ -58,14 +58,18 @@ class _Evaluation(COCOeval):
 
 
 def score_detections(
-    dataset: Dataset, detections: Iterable[Annotation], ignored_ids: set[int] | None = None, boxes: bool = False
+    dataset: Dataset,
+    detections: Iterable[Annotation],
+    ignored_ids: set[int] | None = None,
+    boxes: bool = False,
+    free: bool = True,
 ) -> Report:
     """Score every image of the data set.
 
     Args:
-        ignored_ids: categories whose objects count neither way. A detection that matches one (IoU 0.5) is
-            removed before the best 100 are taken.
+        ignored_ids: categories whose objects count neither way.
         boxes: compare boxes, for data without masks.
+        free: a detection of an ignored object (IoU 0.5) does not use up one of the 100 places.
     """
     images = {image.id: image for image in dataset.coco.images}
     truths = [
@@ -84,7 +88,7 @@ def score_detections(
             raise BadInput(f"a result for image {detection.image_id} has no `score`")
         found.append(_record(detection, images[detection.image_id], boxes) | {"score": detection.score, "iscrowd": 0})
     count = len(found)
-    found = _without_matches(found, [t for t in truths if t["left_out"] and not t["iscrowd"]], boxes)
+    found = _without_matches(found, [t for t in truths if free and t["left_out"] and not t["iscrowd"]], boxes)
 
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = _Evaluation(_index(images, truths), _index(images, found), "bbox" if boxes else "segm")

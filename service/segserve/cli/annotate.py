@@ -27,6 +27,9 @@ def annotate(
     known: Annotated[
         Literal["all", "voc", "none"], typer.Option(help="Which of the file's classes are known.")
     ] = "all",
+    with_parts: Annotated[
+        bool, typer.Option("--with-parts", help="Rank parts and small things like whole objects.")
+    ] = False,
     shard: Annotated[str, typer.Option(help="3/8 takes the third of eight equal parts of the photos.")] = "1/1",
     journal: Annotated[Path | None, typer.Option(help="Where finished photos are kept. Default: beside --out.")] = None,
     images: Images = None,
@@ -53,6 +56,6 @@ def annotate(
     part = dataset.coco.images[int(match[1]) - 1 :: int(match[2])]
     batch = Batch(journal or out.with_name(f"{out.name}.journal"))
     with Segmenter(**given(models=models, triton=triton)) as segmenter:
-        run(segmenter, dataset, part, search, Merge(keep, max_overlap, known_ids), batch, out)
+        run(segmenter, dataset, part, search, Merge(keep, max_overlap, known_ids, with_parts), batch, out)
     console.print(f"Wrote {out}")
     exit_if_photos_failed(batch)

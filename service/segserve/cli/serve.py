@@ -8,6 +8,7 @@ import typer
 from segserve.cli.common import Models, Triton, given
 from segserve.errors import BadInput
 from segserve.runtime.manifest import Target
+from segserve.segmenter import Segmenter
 from segserve.settings import CACHE_FOLDER, Settings
 
 AllowAnonymous = Annotated[bool, typer.Option("--allow-anonymous", help="Listen beyond loopback without API keys.")]
@@ -37,10 +38,17 @@ def triton(
     plans: Annotated[
         Path, typer.Option(help="Where TensorRT plans are kept.", show_default="your cache")
     ] = CACHE_FOLDER / "plans",
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Start nothing; fail unless that Triton's models answer.")
+    ] = False,
     models: Models = None,
     allow_anonymous: AllowAnonymous = False,
 ) -> None:
     """Run Triton on the model repository, installing the server if there is none."""
+    if probe:
+        with Segmenter(triton=f"{host}:{port}") as segmenter:
+            segmenter.models()
+        return
     from segserve.gateway.access import is_loopback
     from segserve.runtime.first_run import ensure_repository
     from segserve.runtime.triton.launch import run_triton

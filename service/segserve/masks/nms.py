@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from segserve.masks.boxes import box_overlap
 from segserve.masks.crops import MaskCrop
 
 
@@ -18,10 +19,7 @@ def suppress(masks: Sequence[MaskCrop], scores: Sequence[float], max_iou: float)
         kept.append(best)
         # IoU > t needs an intersection over t / (1 + t) of the summed areas; boxes and areas rule out most pairs.
         needed = (areas[waiting] + areas[best]) * (max_iou / (1 + max_iou))
-        sides = np.minimum(windows[waiting, 2:], windows[best, 2:]) - np.maximum(
-            windows[waiting, :2], windows[best, :2]
-        )
-        possible = np.minimum(sides.clip(0).prod(1), np.minimum(areas[waiting], areas[best]))
+        possible = np.minimum(box_overlap(windows[waiting], windows[best]), np.minimum(areas[waiting], areas[best]))
         duplicates = [
             place
             for place in np.flatnonzero(possible > needed)

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from segserve.errors import ModelError
-from segserve.masks.boxes import box_area, box_iou
+from segserve.masks.boxes import box_area, box_iou, box_overlap
 from segserve.priors.owis import ANY, KNOWN
 from segserve.priors.proposals import Proposals
 from segserve.runtime.protocol import SamMask
 
+WHOLE_SHARE = 0.05  # of the photo; smaller masks are less and less often whole objects
+HEAT_POWER = 0.5
 FEATURES = (
     "bias",
     "from_point",
@@ -36,8 +39,6 @@ def describe_masks(proposals: Proposals, from_boxes: Sequence[SamMask], from_poi
     boxes = np.array([mask.crop.relative_box_xyxy() for mask in masks])
     asked, padding = [mask.prompt for mask in from_boxes], (0, len(from_points))
     known, areas = proposals.dense.support(KNOWN, boxes), np.array([mask.crop.share for mask in masks])
-    sides = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(boxes[:, None, :2], boxes[:, :2])
-    within = sides.clip(0).prod(2) / box_area(boxes)[:, None]
     columns = {
         "bias": np.ones(len(masks)),
         "from_point": np.arange(len(masks)) >= len(from_boxes),
@@ -48,8 +49,8 @@ def describe_masks(proposals: Proposals, from_boxes: Sequence[SamMask], from_poi
         "confidence": [mask.confidence for mask in masks],
         "stability": [mask.stability for mask in masks],
         "size": np.log(areas),
-        "inside": (within**4 * (areas > 1.2 * areas[:, None]) * known).max(1),
-        "border": (boxes[:, :2] < 0.01).sum(1) + (boxes[:, 2:] > 0.99).sum(1),
+        "inside": _inside(boxes, areas, known),
+        "border": _borders(boxes),
     }
     return np.column_stack([columns[name] for name in FEATURES])
 
@@ -58,8 +59,41 @@ def auto_scores(features: np.ndarray, ranker: Path) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(features @ _weights(ranker) / 2)
 
 
-def point_scores(masks: Sequence[SamMask], heat: np.ndarray) -> np.ndarray:
-    return np.array([mask.quality for mask in masks])
+def point_scores(masks: Sequence[SamMask], heat: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    """For masks from a prior's points: SAM's quality, how whole the mask looks, and the prior's heat inside it."""
+    if not masks:
+        return np.zeros(0)
+    boxes, shares = np.array([m.crop.relative_box_xyxy() for m in masks]), np.array([m.crop.share for m in masks])
+    first = masks[0].crop
+    cells = cv2.resize(heat, (round(first.extent_wh[0]) or 1, round(first.extent_wh[1]) or 1))
+    cells = np.pad(cells, (0, 2), mode="edge")
+    warmth = np.array([cells[m.crop.slices][m.crop.logits >= 0].mean() for m in masks])
+    weight = ((warmth + 0.01) / (warmth.max() + 0.01)) ** HEAT_POWER
+    return np.array([mask.quality for mask in masks]) * wholeness(boxes, shares, size_wh) * weight
+
+
+def wholeness(boxes_xyxy: np.ndarray, shares: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    """From 0 to 1. SAM is as sure of a speck, a stripe, the sky or a part of something as of a whole object."""
+    width, height = ((boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]) * size_wh).T
+    size = np.minimum(shares / WHOLE_SHARE, 1) ** 0.3
+    shape = np.minimum(2 * np.minimum(width / height, height / width), 1) ** 0.4
+    alone = size * shape * 0.5 ** _borders(boxes_xyxy)
+    return alone * (1 - 0.5 * _inside(boxes_xyxy, shares, alone))
+
+
+def _inside(boxes_xyxy: np.ndarray, shares: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+    """For each mask, the strength of the strongest larger mask whose box holds it."""
+    return np.array(
+        [
+            np.max((box_overlap(box, boxes_xyxy) / box_area(box)) ** 4 * (shares > 1.2 * share) * strengths)
+            for box, share in zip(boxes_xyxy, shares, strict=True)
+        ]
+    )
+
+
+def _borders(boxes_xyxy: np.ndarray) -> np.ndarray:
+    """How many of the photo's edges each box touches."""
+    return (boxes_xyxy[:, :2] < 0.01).sum(1) + (boxes_xyxy[:, 2:] > 0.99).sum(1)
 
 
 @cache

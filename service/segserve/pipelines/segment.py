@@ -43,7 +43,9 @@ async def _with_points(scene: Scene, subject: Subject, options: SegmentOptions, 
     filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
     masks = await ask_sam(scene.runtime, subject, prompts, options.quality, **filters)
     with stage("rank"):
-        return _scored(found_by_sam(masks, prompts), await asyncio.to_thread(point_scores, masks, heat))
+        return _scored(
+            found_by_sam(masks, prompts), await asyncio.to_thread(point_scores, masks, heat, subject.size_wh)
+        )
 
 
 async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) -> list[Found]:

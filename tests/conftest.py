@@ -1,0 +1,90 @@
+"""Real weights and real servers, shared by the whole run."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+import httpx
+import pytest
+import skimage.data
+from benchmarks.processes import Gateway, Triton
+from hypothesis import settings
+
+from segserve import Segmenter
+from segserve.settings import CACHE_FOLDER
+from support import ROOT, SHARED, encode
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Would skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data() -> Path:
+    if not SHARED.is_dir():
+        pytest.skip("needs the sample data in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def models() -> Path:
+    """The default repository, exported again whenever the export code or the shipped weights change."""
+    files = sorted(path for path in (ROOT / "export").rglob("*") if path.suffix in (".py", ".safetensors"))
+    folder = CACHE_FOLDER / "test-models" / hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+    if not (folder / "manifest.json").exists():
+        shutil.rmtree(folder.parent, ignore_errors=True)
+        with Gateway(models=folder) as first_start:
+            assert "exporting" in first_start.log
+    return folder
+
+
+@pytest.fixture(scope="session")
+def embedded(models):
+    with Gateway(models=models) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="session")
+def triton(models):
+    with Triton(models=models) as server:
+        yield server.ready()
+
+
+@pytest.fixture(scope="session")
+def through_triton(triton):
+    with Gateway(triton=triton.address) as gateway:
+        yield gateway
+
+
+@pytest.fixture(scope="session", params=["embedded", "through_triton"])
+def gateway(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def http(gateway):
+    with httpx.Client(base_url=gateway.url, timeout=120) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def segmenter(models):
+    with Segmenter(models=models) as local:
+        yield local
+
+
+@pytest.fixture(scope="session")
+def coffee() -> bytes:
+    """600 x 400; the cup is at about [172, 18, 410, 305]."""
+    return encode(skimage.data.coffee())

@@ -1,0 +1,108 @@
+import cv2
+import numpy as np
+import pytest
+from benchmarks.stock import mask_iou
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools import mask as coco_mask
+from scipy import ndimage
+
+from segserve.masks.crops import MaskCrop, stability
+from segserve.masks.nms import suppress
+from segserve.masks.polygons import to_polygons
+from segserve.masks.rle import decode_rle, to_rle, to_runs
+from segserve.priors.sampling import sample_points
+from segserve.runtime.protocol import SamMask
+from segserve.runtime.triton import wire
+
+seeds = st.integers(0, 2**32 - 1)
+sides = st.integers(1, 300)
+
+
+def blobs(seed, side=32):
+    random = np.random.default_rng(seed)
+    smooth = cv2.resize(random.normal(random.uniform(-1.5, 1), 1, (5, 5)), (side, side), interpolation=cv2.INTER_CUBIC)
+    return (smooth * 60).clip(-128, 127).astype(np.int8)
+
+
+@given(seeds, sides, sides, st.sampled_from([32, 21.3]))
+def test_runs_equal_bilinear_enlargement(seed, width, height, extent_h):
+    logits = blobs(seed)
+    at = np.meshgrid((np.arange(height) + 0.5) * extent_h / height - 0.5, (np.arange(width) + 0.5) * 32 / width - 0.5)
+    exact = ndimage.map_coordinates(logits + 0.5, at, order=1, mode="nearest").T
+    runs = to_runs(MaskCrop.from_grid(logits, (32, extent_h)), (width, height))
+    ours, clear = decode_rle(runs.to_coco()), np.abs(exact) > 1e-2
+    assert np.array_equal(ours[clear], exact[clear] > 0)
+    canonical = coco_mask.encode(np.asfortranarray(ours, np.uint8))
+    assert runs.to_coco()["counts"] == canonical["counts"].decode()
+    assert runs.area == ours.sum()
+    assert list(runs.bbox_xywh) == coco_mask.toBbox(canonical).tolist()
+
+
+@given(seeds)
+def test_polygons_fill_to_the_same_mask(seed):
+    crop, size_wh = MaskCrop.from_grid(blobs(seed), (32, 32)), (400, 300)
+    filled, exact = (
+        decode_rle(to_rle(to_polygons(crop, size_wh), size_wh)),
+        decode_rle(to_runs(crop, size_wh).to_coco()),
+    )
+    assert (filled ^ exact).sum() <= 0.01 * exact.sum() + 40
+
+
+def test_polygons_keep_holes_and_pieces():
+    logits = np.full((32, 32), -50, np.int8)
+    logits[2:20, 2:20], logits[24:30, 24:30] = 50, 50
+    logits[5:9, 5:9], logits[12:16, 12:16] = -50, -50
+    polygons = to_polygons(MaskCrop.from_grid(logits, (32, 32)), (320, 320))
+    filled = decode_rle(to_rle(polygons, (320, 320)))
+    assert len(polygons) == 2
+    assert [filled[n, n] for n in (30, 70, 105, 140, 220, 270)] == [True, False, True, False, False, True]
+
+
+@given(seeds, st.floats(0.05, 0.95))
+def test_suppression_equals_the_plain_algorithm(seed, max_iou):
+    grids = [np.roll(blobs(seed + n // 3), n % 3, 1) for n in range(12)]
+    grids = [grid for grid in grids if (grid >= 0).any()]
+    scores, kept = np.random.default_rng(seed).random(len(grids)), []
+    for n in np.argsort(-scores):
+        if all(mask_iou(grids[n] >= 0, grids[other] >= 0) <= max_iou for other in kept):
+            kept.append(n)
+    assert suppress([MaskCrop.from_grid(grid, (32, 32)) for grid in grids], scores.tolist(), max_iou) == kept
+
+
+def test_stability_compares_thresholds_of_one_logit():
+    assert stability(np.array([[-9, -8, 0, 7, 8, 100]], np.int8)) == pytest.approx(2 / 5)
+
+
+@given(seeds, st.integers(0, 12), st.floats(0, 0.9))
+def test_points_obey_floor_and_radius(seed, radius, floor):
+    heat = np.random.default_rng(seed).random((30, 40)).astype(np.float32)
+    points = sample_points(heat, 20, floor, radius, seed)
+    x, y = (points * (40, 30)).astype(int).T
+    gaps = np.maximum(abs(x - x[:, None]), abs(y - y[:, None]))[np.triu_indices(len(x), 1)]
+    assert (heat[y, x] >= floor).all()
+    assert (gaps > radius).all()
+    assert np.array_equal(points, sample_points(heat, 20, floor, radius, seed))
+    if len(x) < 20:  # only because nothing is left
+        rows, columns = np.nonzero(heat >= floor)
+        assert (np.maximum(abs(columns[:, None] - x), abs(rows[:, None] - y)).min(1) <= radius).all()
+
+
+def test_points_are_drawn_in_proportion():
+    heat = np.array([[1, 0.25, 0]], np.float32)
+    firsts = [int(sample_points(heat, 1, 0, 0, seed)[0, 0] * 3) for seed in range(1000)]
+    assert np.bincount(firsts, minlength=3) / 1000 == pytest.approx([0.8, 0.2, 0], abs=0.04)
+
+
+@given(seeds)
+def test_masks_cross_the_wire_unchanged(seed):
+    masks = [SamMask(MaskCrop.from_grid(blobs(seed + n), (32, 20.5)), n, 0.5, 0.25) for n in range(4)]
+    for sent, got in zip(
+        masks, wire.masks_from_message(*wire.unpack(wire.pack(*wire.masks_to_message(masks)))), strict=True
+    ):
+        assert np.array_equal(sent.crop.logits, got.crop.logits)
+        assert (sent.crop.window_xyxy, sent.crop.extent_wh, sent.prompt) == (
+            got.crop.window_xyxy,
+            got.crop.extent_wh,
+            got.prompt,
+        )

@@ -1,0 +1,90 @@
+"""The whole serving path, in its own precision, against the original float32 models on real photos."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from benchmarks.stock import Stock, mask_iou
+from PIL import Image
+from segment_anything import SamPredictor, sam_model_registry
+from transformers import SamModel
+
+from segserve import Segmenter
+from segserve.errors import BadInput
+from segserve_export.checkpoints import weights_hash
+from segserve_export.networks.sam import load_sam
+from segserve_export.segment_anything_pth import transformers_key
+from support import CUP, linked_copy, run_cli
+
+
+def dev_photos(data, each):
+    """Portrait and landscape photos, with their objects' boxes and the boxes' centres."""
+    coco = json.loads((data / "coco/dev.json").read_text())
+    for portrait in (True, False):
+        cases = []
+        for image in coco["images"]:
+            boxes = np.array([a["bbox"] for a in coco["annotations"] if a["image_id"] == image["id"]][:10]).reshape(
+                -1, 2, 2
+            )
+            if (image["height"] > image["width"]) == portrait and len(boxes) >= 6:
+                cases.append(
+                    (data / "coco/dev" / image["file_name"], boxes.cumsum(1).reshape(-1, 4), boxes.cumsum(1).mean(1))
+                )
+        yield from cases[:each]
+
+
+def prompts_of(boxes, points):
+    return [{"box": box} for box in boxes.tolist()], [{"points": [point]} for point in points.tolist()]
+
+
+def test_sam2_agrees_with_transformers(segmenter, data):
+    stock, overlaps = Stock(), ([], [])
+    for path, boxes, points in dev_photos(data, 3):
+        photo = Image.open(path).convert("RGB")
+        embedding, theirs = (
+            stock.embed(photo),
+            ({"input_boxes": boxes.tolist()}, {"input_points": points[:, None].tolist()}),
+        )
+        for values, ours, stock_prompts in zip(overlaps, prompts_of(boxes, points), theirs, strict=True):
+            logits, _ = stock.decode(embedding, stock.prompts(photo, **stock_prompts), many=False)
+            values += list(mask_iou(segmenter.prompt(path, ours).to_array(), stock.full_size(logits, photo)[:, 0]))
+    print("Mean IoU of boxes and points:", np.mean(overlaps, 1))
+    assert np.mean(overlaps, 1).min() >= 0.97
+
+
+def test_a_segment_anything_checkpoint_agrees_with_segment_anything(data, tmp_path):
+    published, original = SamModel.from_pretrained("facebook/sam-vit-base"), sam_model_registry["vit_b"]()
+    weights = published.state_dict()
+    original.load_state_dict({key: weights[transformers_key(key)] for key in original.state_dict()})
+    torch.save(original.state_dict(), pth := tmp_path / "sam_vit_b.pth")
+    assert weights_hash(load_sam(str(pth))) == weights_hash(load_sam("facebook/sam-vit-base"))
+    run_cli("export", "--sam", pth, "--no-defaults", models=tmp_path / "models")
+    predictor, overlaps = SamPredictor(original), ([], [])
+    with Segmenter(models=tmp_path / "models") as segmenter:
+        for path, boxes, points in dev_photos(data, 1):
+            predictor.set_image(np.array(Image.open(path).convert("RGB")))
+            theirs = (
+                [{"box": box} for box in boxes],
+                [{"point_coords": p[None], "point_labels": np.ones(1)} for p in points],
+            )
+            for values, ours, stock_prompts in zip(overlaps, prompts_of(boxes, points), theirs, strict=True):
+                masks = np.concatenate(
+                    [predictor.predict(**prompt, multimask_output=False)[0] for prompt in stock_prompts]
+                )
+                values += list(mask_iou(segmenter.prompt(path, ours).to_array(), masks))
+        assert segmenter.prompt(path, ours[:1]).models == {"sam": "sam_vit_b.pth@1"}
+        with pytest.raises(BadInput, match=r"SAM 2\.1"):
+            segmenter.prompt(path, ours, quality="fast")
+    print("Mean IoU of boxes and points:", np.mean(overlaps, 1))
+    assert np.mean(overlaps, 1).min() >= 0.97
+
+
+def test_onnx_runtime_agrees_with_the_default_engine(models, tmp_path, segmenter, coffee):
+    prompts = [{"box": CUP}, {"points": [[290, 140]]}] * 3
+    with Segmenter(
+        models=linked_copy(models, tmp_path, "sam_encoder_fast", "sam_decoder_fast"), engine="onnxruntime-fp32"
+    ) as other:
+        assert other.models()["models"]["sam_decoder_fast"]["engine"] == "onnxruntime"
+        results = [api.prompt(coffee, prompts, quality="fast").to_array() for api in (other, segmenter)]
+    assert mask_iou(*results).min() > 0.98
