@@ -18,6 +18,7 @@ from segserve_training.annotate import Merge, merge_finds
 from segserve_training.coco import Annotation, CocoFile, Dataset, Image
 from segserve_training.dist import fit_dist
 from segserve_training.metrics import score_detections
+from segserve_training.optimisers import muon_and_adam
 from segserve_training.owis.head import train_owis
 from segserve_training.owis.losses import assign
 from segserve_training.ranker import fit_ranker
@@ -82,7 +83,7 @@ def test_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
                 raise KeyboardInterrupt
             return {"loss": (model(torch.randn(2, 4, 3, 3, device=loop.DEVICE)) - sum(batch)).square().mean()}
 
-        loop.train(model, loop.muon_and_adam(model, 0.1, 0), losses, loop.Plan(6, epochs, 2, 0, tmp_path / name, ""))
+        loop.train(model, muon_and_adam(model, 0.1, 0), losses, loop.Plan(6, epochs, 2, 0, tmp_path / name, ""))
         return model[0].weight.tolist(), len(calls)
 
     with pytest.raises(KeyboardInterrupt):

@@ -123,7 +123,7 @@ class Client(Api[Segmentation, PriorResult]):
         try:
             step = next(exchange)
             while True:
-                step = exchange.send(self._http.send(step) if isinstance(step, httpx.Request) else time.sleep(step))
+                step = exchange.send(self._http.send(step) if isinstance(step, httpx.Request) else time.sleep(step))  # type: ignore[func-returns-value]
         except StopIteration as done:
             return done.value
         except httpx.TransportError as error:

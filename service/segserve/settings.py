@@ -25,7 +25,7 @@ class Settings(BaseSettings):
     release: PositiveInt | None = None
     engine: EngineName = "auto"
     threads: PositiveInt | None = None
-    cache_mb: Annotated[int, Field(ge=32)] = 384
+    cache_mb: Annotated[int, Field(ge=32)] = 256
     contour_model: FilePath | None = None
     dist_map: FilePath = SHIPPED / "dist.npy"
     ranker: FilePath = SHIPPED / "ranker.json"

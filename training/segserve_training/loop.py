@@ -105,21 +105,3 @@ def _restore(model: nn.Module, optimisers: Sequence[torch.optim.Optimizer], plan
         optimiser.load_state_dict(saved)
     console.print(f"Resuming at step {state['step']}")
     return state["step"], state["notes"]
-
-
-def muon_and_adam(model: nn.Module, rate: float, decay: float) -> list[torch.optim.Optimizer]:
-    """Muon for the hidden weight matrices, which it trains in fewer steps than Adam; AdamW for the rest.
-
-    `model` must be channels-last, so that a convolution's weights can be viewed as the matrix that Muon needs.
-    """
-    hidden = [m.weight for m in model.modules() if isinstance(m, nn.Conv2d) and m.bias is None and m.in_channels > 3]
-    matrices = [nn.Parameter(weight.data.permute(0, 2, 3, 1).view(len(weight), -1)) for weight in hidden]
-    muon = torch.optim.Muon(matrices, lr=rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
-
-    def share_gradients(*_: Any) -> None:
-        for matrix, weight in zip(matrices, hidden, strict=True):
-            matrix.grad = None if weight.grad is None else weight.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
-
-    muon.register_step_pre_hook(share_gradients)
-    others = [parameter for parameter in model.parameters() if not any(parameter is weight for weight in hidden)]
-    return [muon, torch.optim.AdamW(others, lr=rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)]

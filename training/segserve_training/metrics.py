@@ -52,7 +52,7 @@ class Report:
 class _Evaluation(COCOeval):
     def _prepare(self) -> None:
         super()._prepare()  # it overwrites `ignore` with `iscrowd`
-        for group in self._gts.values():  # type: ignore[attr-defined]
+        for group in self._gts.values():
             for truth in group:
                 truth["ignore"] = truth["iscrowd"] or truth["left_out"]
 
@@ -132,7 +132,7 @@ def _index(images: dict[int, Image], records: list[dict[str, Any]]) -> COCO:
         "images": [{"id": image.id, "width": image.width, "height": image.height} for image in images.values()],
         "annotations": [record | {"id": number} for number, record in enumerate(records, 1)],  # 0 means "no match"
         "categories": [{"id": 1}],
-    }  # type: ignore[typeddict-item, assignment]
+    }
     index.createIndex()
     return index
 

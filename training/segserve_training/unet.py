@@ -80,5 +80,5 @@ def _load(item: Item, side: int) -> tuple[np.ndarray, np.ndarray]:
         check_size(image, photo.size_wh)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
-    union = decode_rle(coco_mask.merge([annotation.rle(image) for annotation in annotations]))  # type: ignore[arg-type, misc]
+    union = decode_rle(coco_mask.merge([annotation.rle(image) for annotation in annotations]))
     return resize(photo.pixels, (side, side)), cv2.resize(union.T.astype(np.float32), (side, side)).T

@@ -181,7 +181,7 @@ class SamDecoder(nn.Module):
         """
         codes = fourier(points, self.frequencies) * (labels >= 0)[..., None] + F.embedding(labels + 1, self.label_codes)
         prompt = torch.cat([self.output_tokens.expand(codes.shape[0], -1, -1), codes], 1)
-        first, *others = self.layers
+        first, *others = list[Any](self.layers)
         tokens, pixels = first.first(prompt, pixels, projections)
         for layer in others:
             tokens, pixels = layer.later(prompt, tokens, pixels, self.position)

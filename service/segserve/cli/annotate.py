@@ -52,7 +52,7 @@ def annotate(
     dataset = Dataset.read(source, images)
     if not dataset.coco.images:
         raise BadInput(f"there are no photos in {source}")
-    known_ids = {"all": lambda: None, "voc": dataset.voc_category_ids, "none": set}[known]()
+    known_ids = None if known == "all" else dataset.voc_category_ids() if known == "voc" else set()
     part = dataset.coco.images[int(match[1]) - 1 :: int(match[2])]
     batch = Batch(journal or out.with_name(f"{out.name}.journal"))
     with Segmenter(**given(models=models, triton=triton)) as segmenter:

@@ -39,7 +39,7 @@ def with_request_fields(model: type[Options], *left_out: str) -> Callable[[Comma
             if name not in left_out and name not in (parameter.name for parameter in own):
                 default = False if field.default is None else str(field.default)
                 option = typer.Option(help=field.description, show_default=default, rich_help_panel="Pipeline")
-                kind = Annotated[field.annotation | None, option]  # type: ignore[name-defined, operator]
+                kind = Annotated[field.annotation | None, option]  # type: ignore[name-defined]
                 own.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
         command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}

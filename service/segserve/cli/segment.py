@@ -39,7 +39,7 @@ def segment(
     root, paths = _find(photos, out)
     if (out / "coco.json").exists() and not (out / JOURNAL).exists():
         raise BadInput(f"{out / 'coco.json'} is not from segserve, and would be overwritten", "--out")
-    batch, images, annotations = Batch(out / JOURNAL), [], []
+    batch, images, annotations = Batch(out / JOURNAL), list[Any](), list[Any]()
     with connect(url, api_key, models, triton) as api:
         checkpoints = {name: model["checkpoint"] for name, model in api.models()["models"].items()}
         names = [path.relative_to(root) for path in paths]

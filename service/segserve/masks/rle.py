@@ -89,4 +89,4 @@ def to_rle(segmentation: Any, size_wh: tuple[int, int]) -> dict[str, Any]:
 
 def decode_rle(rle: dict[str, Any]) -> np.ndarray:
     """(height, width) bool, in column order."""
-    return coco_mask.decode(rle).view(bool)  # type: ignore[arg-type]
+    return coco_mask.decode(rle).view(bool)

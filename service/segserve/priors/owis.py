@@ -37,7 +37,7 @@ class DenseBoxes:
 
     @classmethod
     def from_outputs(cls, logits: np.ndarray, distances: np.ndarray) -> "DenseBoxes":
-        corners = np.tile(anchor_points(), 2) + distances * np.float32([-1, -1, 1, 1])
+        corners = np.tile(anchor_points(), 2) + distances * np.array([-1, -1, 1, 1], np.float32)
         return cls(0.5 + 0.5 * np.tanh(logits / 2), corners.clip(0, 1))
 
     def top(self, branch: int) -> np.ndarray:

@@ -25,7 +25,7 @@ class Objects:
     """N objects. Coordinates are fractions of the photo.
 
     Attributes:
-        masks: (N, 32, 32) uint8 coverage of each box and its margin.
+        masks: (N, 32, 32) uint8 coverage of each box and its margin; all zero where only the box is known.
         weights: (N,) 1 for a known object, its score for a pseudo annotation.
     """
 
@@ -53,13 +53,16 @@ class Example:
 
 
 def load_examples(datasets: Sequence[Dataset], cache: FeatureCache, mirror: bool) -> list[Example]:
-    photos = []
+    """A photo that several files list is taken from the first, so an annotated shard can precede its whole set."""
+    photos: dict[Path, tuple[Path, Image, list[Annotation], bool]] = {}
     for dataset in datasets:
         annotations = dataset.by_image()
         labelled = any(not annotation.pseudo for annotation in dataset.coco.annotations)
-        photos += [(dataset.path(image), image, annotations[image.id], labelled) for image in dataset.coco.images]
+        for image in dataset.coco.images:
+            path = dataset.path(image)
+            photos.setdefault(path.resolve(), (path, image, annotations[image.id], labelled))
     examples = []
-    for path, image, known, labelled in track(photos, "Caching features"):
+    for path, image, known, labelled in track(photos.values(), "Caching features"):
         try:
             objects = _objects([annotation for annotation in known if not annotation.iscrowd], image)
             crowds = torch.tensor([a.bbox for a in known if a.iscrowd and a.bbox]).reshape(-1, 2, 2).cumsum(1)
@@ -80,9 +83,13 @@ def _objects(annotations: list[Annotation], image: Image) -> Objects:
     for annotation in annotations:
         rle = annotation.rle(image)
         if rle is None:
-            if min(annotation.bbox[2:], default=0) <= 0:
-                continue
-            raise BadInput(f"annotation {annotation.id} has no mask; `segserve annotate` gives boxes their masks")
+            if annotation.bbox and min(annotation.bbox[2:]) > 0:
+                corners = np.reshape(annotation.bbox, (2, 2)).cumsum(0)
+                boxes.append(corners.ravel().tolist())
+                centres.append(corners.mean(0))
+                masks.append(np.zeros((MASK_SIDE, MASK_SIDE), np.uint8))
+                kept.append(annotation)
+            continue
         x, y, width, height = coco_mask.toBbox(rle).astype(int).tolist()
         if not width:
             continue

@@ -13,7 +13,8 @@ from segserve_export.heads import save_head
 from segserve_export.networks.dino import load_dino
 from segserve_export.networks.owis import OwisBackbone, OwisHead
 from segserve_training.coco import Dataset
-from segserve_training.loop import DEVICE, Plan, fast_precision, muon_and_adam, train
+from segserve_training.loop import DEVICE, Plan, fast_precision, train
+from segserve_training.optimisers import muon_and_adam
 from segserve_training.owis.examples import Example, load_examples
 from segserve_training.owis.features import FeatureCache, load_features
 from segserve_training.owis.losses import owis_losses
@@ -32,6 +33,8 @@ def train_owis(
     examples = [example for example in examples if example.labelled or example.searched]
     if not any(len(example.objects.weights) for example in examples):
         raise BadInput("there are no annotations to learn from; `segserve annotate` makes some")
+    if not any(example.objects.masks.any() for example in examples):
+        raise BadInput("there are only boxes to learn from; `segserve annotate` gives them masks")
     teaches = lessons(examples)
     torch.manual_seed(seed)
     head = OwisHead(backbone.channels).to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -27,6 +27,7 @@ def owis_losses(outputs: Sequence[Tensor], examples: Sequence[Example], teaches:
     objects = Objects(*(torch.cat([getattr(e.objects, f.name) for e in examples]).to(device) for f in fields(Objects)))
     owners = torch.cat([torch.full((len(e.objects.weights),), n) for n, e in enumerate(examples)]).to(device)
     places, allowed = candidates(objects, anchors)
+    masked = objects.masks.flatten(1).amax(1) > 0
     outside_crowds = torch.stack([~_inside(anchors, e.crowds_xyxy.to(device)[:, None]).any(0) for e in examples])
 
     total = {name: logits.new_zeros(()) for name in ("score", "box", "mask")}
@@ -46,8 +47,8 @@ def owis_losses(outputs: Sequence[Tensor], examples: Sequence[Example], teaches:
         )
         box_errors = 1 - overlap(boxes[photo, branch, place], objects.boxes_xyxy[which])[1]
         total["box"] += 4 * (box_errors * quality).sum() * scale
-        if len(which):
-            some = torch.multinomial(quality + 1e-6, min(len(which), MASKS_PER_PHOTO * len(examples)))
+        if count := min(int(masked[which].sum()), MASKS_PER_PHOTO * len(examples)):
+            some = torch.multinomial((quality + 1e-6) * masked[which], count)
             mixes = coefficients[photo[some], branch, place[some]]
             total["mask"] += 3 * share * _mask_loss(prototypes, mixes, photo[some], objects, which[some])
     return total

@@ -41,7 +41,7 @@ def available_engines(choice: EngineName, threads: int | None) -> list[Engine]:
     if find_spec("onnxruntime") and not choice.startswith("openvino"):
         from segserve.runtime.engines.onnxruntime import onnxruntime_engines
 
-        *gpu, last = onnxruntime_engines(threads)
+        *gpu, last = list[Engine](onnxruntime_engines(threads))
         onnx_cpu = [last]
     if find_spec("openvino") and choice.startswith(("auto", "openvino")):
         from segserve.runtime.engines.openvino import openvino_engines

@@ -1,10 +1,14 @@
 """OpenVINO on the CPU, in bfloat16 where the processor has it."""
 
+import mmap
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from segserve.runtime.manifest import GRAPH_FILE, ModelInfo
 
@@ -19,17 +23,16 @@ if sys.modules[_CONVERTER] is None:
 
 
 class OpenVinoEngine:
-    prompt_batch = 2  # larger batches fall out of the cache
-
     def __init__(self, core: Any, precision: str, threads: int) -> None:
         self.name = f"openvino-{precision}"
         self.streams = threads
+        self.prompt_batch = 2 if precision == "bf16" else 1  # larger batches fall out of the processor's cache
         self._core, self._type = core, ov.Type.bf16 if precision == "bf16" else ov.Type.f32
 
     def load(
         self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False
     ) -> "OpenVinoSession":
-        model = self._core.read_model(folder / GRAPH_FILE)
+        model, weights = self._read(folder / GRAPH_FILE)
         model.reshape(
             {
                 name: [sizes.get(axis, -1) if isinstance(axis, str) else axis for axis in spec.shape]
@@ -45,18 +48,29 @@ class OpenVinoEngine:
             "NUM_STREAMS": self.streams if parallel else 1,
             "ENABLE_CPU_PINNING": False,
         }
-        if self._type == ov.Type.bf16:
-            options["SNIPPETS_MODE"] = "DISABLE"  # its fused bf16 attention gives wrong masks, and is no faster
-        return OpenVinoSession(self._core.compile_model(ports.build(), "CPU", options), info)
+        # Its fused attention gives wrong masks in bf16, and in float32 it slows SAM's decoder.
+        if self._type == ov.Type.bf16 or "points" in info.inputs:
+            options["SNIPPETS_MODE"] = "DISABLE"
+        return OpenVinoSession(self._core.compile_model(ports.build(), "CPU", options), info, weights)
+
+    def _read(self, path: Path) -> tuple[Any, mmap.mmap]:
+        """A model whose weights are mapped from a file, so that a session can give their memory back."""
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            description = Path(scratch) / "model.xml"
+            ov.save_model(self._core.read_model(path), description, compress_to_fp16=False)
+            with description.with_suffix(".bin").open("rb+") as file:
+                weights = mmap.mmap(file.fileno(), 0)
+            tensor = ov.Tensor(np.frombuffer(weights, np.uint8), shared_memory=True)
+            return self._core.read_model(description.read_text(), tensor), weights
 
 
 class OpenVinoSession:
-    def __init__(self, compiled: Any, info: ModelInfo) -> None:
-        self._compiled, self._info = compiled, info
+    def __init__(self, compiled: Any, info: ModelInfo, weights: mmap.mmap) -> None:
+        self._compiled, self._info, self._weights = compiled, info, weights
         self._local = threading.local()
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        if not hasattr(self._local, "request"):
+        if first := not hasattr(self._local, "request"):
             self._local.request = self._compiled.create_infer_request()
         request = self._local.request
         for name, array in inputs.items():
@@ -67,6 +81,8 @@ class OpenVinoSession:
             request.set_tensor(name, tensor)
         request.start_async()
         request.wait()
+        if first and sys.platform == "linux":  # by now it has repacked most weights, and reads only its own copy
+            self._weights.madvise(mmap.MADV_DONTNEED)
         return {name: request.get_tensor(name).data.copy() for name in self._info.outputs}
 
 

@@ -13,4 +13,4 @@ def to_array(tensor: Any) -> np.ndarray:
 
 def to_tensor(name: str, array: np.ndarray) -> Any:
     """Under NumPy 2 only DLPack works, and only from a writable array in C order."""
-    return pb_utils.Tensor.from_dlpack(name, np.require(array, requirements="CW"))
+    return pb_utils.Tensor.from_dlpack(name, np.require(array, requirements=["C", "W"]))
