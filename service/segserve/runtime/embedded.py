@@ -32,8 +32,8 @@ class EmbeddedRuntime:
         await asyncio.gather(*(asyncio.to_thread(self._release.verify, name) for name in self.models))
         for unit in parity.units(self.models):
             self.graphs |= await load_checked(unit, self.models, self._release.folder, engines)
-        if decoder := self.graphs.get(SAM_GRAPHS["best"][1]):
-            graphs = LocalSamGraphs(self.graphs, decoder.engine)
+        if decoders := [self.graphs[name] for _, name in SAM_GRAPHS.values() if name in self.graphs]:
+            graphs = LocalSamGraphs(self.graphs, decoders[0].engine)
             self._sam = SamComposite(self.models, graphs, self._settings.cache_mb << 20)
         self.ready = True
         return self

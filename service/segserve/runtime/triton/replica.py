@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class Replica:
         self.description: dict[str, Any] = {}
         self._client = aio.InferenceServerClient(address, channel_args=CHANNEL_OPTIONS)
         self._streams: set[Any] = set()
+        self._answered = time.monotonic()
 
     async def probe(self) -> None:
         """Ask the composite model itself, since Triton's health check stays green when that has died."""
@@ -45,13 +47,14 @@ class Replica:
             check_sam_pairs(self.models)
         except SegserveError as error:
             self.mark_down(error)
-            if isinstance(error.__cause__, TimeoutError):  # it hangs, and so would the calls that it has
+            if time.monotonic() - self._answered > PROBE_TIMEOUT_S:  # the calls that it still has may hang too
                 for stream in self._streams:
                     stream.cancel()
         else:
             if not self.healthy:
                 log.info("Triton at %s is ready", self.address)
             self.healthy, self.fault, self.description = True, "", header["description"]
+            self._answered = time.monotonic()
 
     def mark_down(self, error: SegserveError) -> None:
         if self.healthy or self.fault == "not asked yet":
@@ -82,11 +85,8 @@ class Replica:
         try:
             ((result, error),) = [response async for response in stream] or [(None, "it sent no reply")]
         except (grpc.RpcError, InferenceServerException) as failure:
-            timed_out = (
-                isinstance(failure, grpc.aio.AioRpcError) and failure.code() is grpc.StatusCode.DEADLINE_EXCEEDED
-            )
             detail = failure.details() if isinstance(failure, grpc.aio.AioRpcError) else str(failure)
-            raise Unavailable(str(detail)) from (TimeoutError() if timed_out else None)
+            raise Unavailable(str(detail)) from None
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 stream.cancel()  # tells Triton to drop the work
