@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import pickle
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from segserve.runtime.engines import float32_engine
 from segserve.runtime.graphs import load_checked
 from segserve.runtime.manifest import Manifest, Release
 from segserve_export import repository
+from segserve_export.detectron2_weights import load_weights
 from segserve_export.heads import save_head
 from segserve_export.networks import unet
 from segserve_export.networks.sam import load_sam
@@ -134,6 +136,19 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
     for source in (tmp_path / "sam.pth", tmp_path):
         with pytest.raises(ModelError):
             load_sam(str(source))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_model_zoo_pickle_may_hold_only_arrays(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    (tmp_path / "good.pkl").write_bytes(pickle.dumps({"model": {"weight": np.arange(3.0)}, "__author__": "zoo"}, 2))
+    (tmp_path / "bad.pkl").write_bytes(pickle.dumps({"model": Payload()}))
+    assert load_weights(tmp_path / "good.pkl")["weight"].tolist() == [0, 1, 2]
+    with pytest.raises(ModelError, match="could run code"):
+        load_weights(tmp_path / "bad.pkl")
     assert not (tmp_path / "ran").exists()
 
 

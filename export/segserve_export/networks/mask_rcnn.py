@@ -1,6 +1,5 @@
 """Any detectron2 Mask R-CNN, as a class-agnostic graph with fixed shapes."""
 
-import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,33 +14,11 @@ from torch import Tensor, nn
 from segserve.errors import ModelError
 from segserve.images import fit, in_square
 from segserve.runtime.parity import EXPECTED, Case
-from segserve_export.checkpoints import load_tensors, source_name, weights_hash
+from segserve_export.checkpoints import source_name, weights_hash
+from segserve_export.detectron2_weights import load_weights
 from segserve_export.units import GraphSource, Unit, check_photos, quiet_exporter
 
 OUTPUTS = ["boxes", "scores", "masks"]
-NUMPY_PICKLE_NAMES = {"_reconstruct", "ndarray", "dtype", "scalar", "_frombuffer"}
-
-
-class ArrayUnpickler(pickle.Unpickler):
-    """Reads the model zoo's `.pkl` files, which hold NumPy arrays, and refuses to build anything else."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        is_numpy = module.split(".")[0] == "numpy" and name in NUMPY_PICKLE_NAMES
-        if not is_numpy and (module, name) not in (("collections", "OrderedDict"), ("_codecs", "encode")):
-            raise pickle.UnpicklingError(f"it refers to {module}.{name}, and loading that could run code")
-        return super().find_class(module, name)
-
-
-def load_weights(path: Path) -> dict[str, Tensor]:
-    if path.suffix == ".pkl":
-        try:
-            with path.open("rb") as file:
-                contents = ArrayUnpickler(file, encoding="latin1").load()
-        except (pickle.UnpicklingError, EOFError) as error:
-            raise ModelError(f"could not read {path}: {error}") from None
-    else:
-        contents = load_tensors(path)
-    return {name: torch.as_tensor(value) for name, value in contents.get("model", contents).items()}
 
 
 def load_config(path: Path) -> Any:
