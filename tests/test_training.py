@@ -133,7 +133,9 @@ def test_the_gt_prior_finds_the_annotated_objects(data, triton, tmp_path):
         triton.address,
     )
     run_cli("evaluate", source, "--results", tmp_path / "gt.json", "--json", tmp_path / "scores.json")
-    assert json.loads((tmp_path / "scores.json").read_text())["recall50"] > 50
+    recalls = json.loads((tmp_path / "scores.json").read_text())["by_class"]
+    assert recalls["bear"] >= 80
+    assert recalls["book"] > 10  # of about 15 x 10 pixels
 
 
 def test_the_default_pipeline_keeps_its_quality(data, embedded, tmp_path):
@@ -201,6 +203,9 @@ def test_mask_rcnn_trains_exports_and_is_served(data, tmp_path, coffee):
         *(f"--set={s}" for s in small),
     )
     assert "Step 6 of 6: loss_cls" in log
+    checkpoint = torch.load(out)
+    checkpoint["model"]["roi_heads.mask_head.predictor.bias"] += 2  # six steps leave masks empty; now they fill boxes
+    torch.save(checkpoint, out)
     run(*command, "export", "--owis", out, "--no-defaults", "--target=tensorrt", "--models", folder)
     with Segmenter(models=folder) as segmenter:  # in an environment without detectron2
         parity = segmenter.models()["models"]["owis"]["parity"]
@@ -208,4 +213,4 @@ def test_mask_rcnn_trains_exports_and_is_served(data, tmp_path, coffee):
     assert parity["box_iou"] > 0.99
     assert "fp16_box_iou" in parity
     assert masks
-    assert all(mask.area > 0 and mask.to_array().shape == (400, 600) for mask in masks)
+    assert all(mask.area > 0.7 * mask.bbox[2] * mask.bbox[3] and mask.to_array().shape == (400, 600) for mask in masks)

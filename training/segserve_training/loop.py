@@ -87,8 +87,8 @@ def train(
                 break
         if time.monotonic() - saved > SAVE_EVERY_S:
             state = {"plan": repr(plan), "step": step + 1, "notes": notes, "model": model.state_dict()}
-            with replacing(plan.state_path) as draft:
-                torch.save(state | {"optimisers": [optimiser.state_dict() for optimiser in optimisers]}, draft)
+            with replacing(plan.state_path) as draft, draft.open("wb") as file:
+                torch.save(state | {"optimisers": [optimiser.state_dict() for optimiser in optimisers]}, file)
             saved = time.monotonic()
     model.eval()
     return notes
