@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 
-from segserve.masks.crops import MaskCrop, stability
+from segserve.masks.crops import MaskCrop, compress, expand, stability
 from segserve.masks.nms import suppress
 from segserve.masks.polygons import to_polygons
 from segserve.masks.rle import decode_rle, to_rle, to_runs
@@ -29,7 +29,7 @@ def blobs(seed, side=32):
 def test_runs_equal_bilinear_enlargement(seed, width, height, extent_h):
     logits = blobs(seed)
     at = np.meshgrid((np.arange(height) + 0.5) * extent_h / height - 0.5, (np.arange(width) + 0.5) * 32 / width - 0.5)
-    exact = ndimage.map_coordinates(logits + 0.5, at, order=1, mode="nearest").T
+    exact = ndimage.map_coordinates(expand(logits), at, order=1, mode="nearest").T
     runs = to_runs(MaskCrop.from_grid(logits, (32, extent_h)), (width, height))
     ours, clear = decode_rle(runs.to_coco()), np.abs(exact) > 1e-2
     assert np.array_equal(ours[clear], exact[clear] > 0)
@@ -106,3 +106,10 @@ def test_masks_cross_the_wire_unchanged(seed):
             got.crop.extent_wh,
             got.prompt,
         )
+
+
+@given(st.floats(-200, 200, width=32))
+def test_int8_steps_keep_a_logit_s_sign_and_size(logit):
+    step = np.floor(compress(np.array([logit]))).astype(np.int8)
+    assert expand(step)[0] == pytest.approx(logit, abs=0.07 + 0.07 * abs(logit))
+    assert (step[0] >= 0) == (logit >= 0)

@@ -111,8 +111,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 def resize(pixels: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     """Bilinear resize with antialiasing, as the networks were trained with."""
-    if size_wh[0] >= pixels.shape[1] and size_wh[1] >= pixels.shape[0]:
-        return cv2.resize(pixels, size_wh, interpolation=cv2.INTER_LINEAR)  # the same filter, several times faster
+    # OpenCV is faster, but it rounds differently, which is enough to change SAM's choice among its masks.
     return np.asarray(Image.fromarray(pixels).resize(size_wh, Image.Resampling.BILINEAR))
 
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from segserve.masks.crops import LOGIT_SCALE
+from segserve.masks.crops import compress
 from segserve_export.networks.layers import linear
 
 HEADS = 8
@@ -189,11 +189,11 @@ class SamDecoder(nn.Module):
         tokens, prompt = tokens[:, outputs], prompt[:, outputs]
         tokens = self.last_norm(tokens + self.last_reader.read(tokens + prompt, pixels + self.position, pixels))
         filters = torch.stack([net(tokens[:, 1 + k]) for k, net in enumerate(self.hypernetworks)], 1)
-        logits = (filters * LOGIT_SCALE) @ self._upscale(pixels, medium, fine).mT
+        logits = filters @ self._upscale(pixels, medium, fine).mT
         cells = logits.reshape(-1, self.side, self.side, 2, 2, 2, 2)
         rows = cells.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4, 4 * self.side, 4 * self.side)
-        steps = (rows.clamp(-128, 127).floor() + 128).to(torch.uint8)  # TensorRT casts to uint8, but not to int8
-        single, margin = logits[:, 0], SINGLE_MASK_MARGIN * LOGIT_SCALE
+        steps = (compress(rows).clamp(-128, 127).floor() + 128).to(torch.uint8)  # TensorRT cannot cast to int8
+        single, margin = logits[:, 0], SINGLE_MASK_MARGIN
         unsure, loose = ((test.to(single.dtype)).mean(-1) for test in (single.abs() <= margin, single > -margin))
         return steps, self.iou_head(tokens[:, 0]), unsure / loose.clamp(min=1e-6)
 

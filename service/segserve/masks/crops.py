@@ -2,12 +2,29 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
 
-# We keep floor(logit * LOGIT_SCALE) as int8. A cell is inside where that is >= 0, as it is in float.
-LOGIT_SCALE = 8
+# We keep floor(compress(logit)) as int8. A cell is inside where that is >= 0, as it is in float.
+KNEE = 15
+UNIT_STEPS = 128 // (1 + KNEE)  # what a logit of 1 becomes
+_MIDDLES = np.arange(256, dtype=np.uint8).view(np.int8) + np.float32(0.5)
+_LOGITS = KNEE * _MIDDLES / (128 - np.abs(_MIDDLES))
+
+
+def compress(logits: Any) -> Any:
+    """An array or tensor of logits -> -128 to 128, finest near zero.
+
+    SAM's logits pass -100 one cell from a small object, and clipping them there would move its outline.
+    """
+    return logits / (abs(logits) + KNEE) * 128
+
+
+def expand(steps: np.ndarray) -> np.ndarray:
+    """int8 steps -> the float32 logits that they stand for."""
+    return _LOGITS.take(steps.view(np.uint8))
 
 
 def signed_logits(steps: np.ndarray) -> np.ndarray:
@@ -84,5 +101,5 @@ class MaskCrop:
 
 def stability(logits: np.ndarray) -> float:
     """SAM's stability of int8 logits: the IoU of the masks at thresholds +1 and -1."""
-    loose = np.count_nonzero(logits >= -LOGIT_SCALE)
-    return float(np.count_nonzero(logits >= LOGIT_SCALE) / loose) if loose else 1.0
+    loose = np.count_nonzero(logits >= -UNIT_STEPS)
+    return float(np.count_nonzero(logits >= UNIT_STEPS) / loose) if loose else 1.0

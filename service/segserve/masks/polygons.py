@@ -6,7 +6,7 @@ import contourpy
 import cv2
 import numpy as np
 
-from segserve.masks.crops import MaskCrop
+from segserve.masks.crops import MaskCrop, expand
 
 TOLERANCE_CELLS = 0.02
 
@@ -22,7 +22,7 @@ def to_polygons(mask: MaskCrop, size_wh: tuple[int, int]) -> list[list[float]]:
     left, top, right, bottom = mask.window_xyxy
     x = (np.arange(left - 1, right + 1) + 0.5) * cell_wh[0]
     y = (np.arange(top - 1, bottom + 1) + 0.5) * cell_wh[1]
-    logits = np.pad(mask.logits + 0.5, 1, mode="edge")
+    logits = np.pad(expand(mask.logits), 1, mode="edge")
     tracer = contourpy.contour_generator(x, y, logits, fill_type="OuterOffset", quad_as_tri=True)
     polygons = []
     for points, offsets in zip(*tracer.filled(0, np.inf), strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from segserve.masks.crops import MaskCrop
+from segserve.masks.crops import MaskCrop, expand
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def to_runs(mask: MaskCrop, size_wh: tuple[int, int]) -> Runs:
     columns = np.arange(min(math.floor(left * cell_w), width), min(math.ceil(right * cell_w), width))
     if not columns.size:
         return Runs(columns, columns, columns, size_wh)
-    cells = np.ascontiguousarray(mask.logits.T, np.float32) + 0.5
+    cells = expand(np.ascontiguousarray(mask.logits.T))
     at = np.clip((columns + 0.5) / cell_w - 0.5 - left, 0, len(cells) - 1).astype(np.float32)
     before = at.astype(np.intp)
     logits = np.diff(cells, axis=0, append=cells[-1:])[before]

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from segserve.masks.boxes import box_iou
-from segserve.masks.crops import LOGIT_SCALE, MaskCrop
+from segserve.masks.crops import MaskCrop, compress
 
 KNOWN, ANY = 0, 1
 CELLS = 36  # DINO's patches along each side
@@ -69,5 +69,5 @@ def mask_in_box(
     inside = logits[logits > 0]
     sureness = 0.5 + 0.5 * float(np.tanh(inside / 2).mean()) if inside.size else 0.5
     within = np.minimum(np.minimum(x - x0, x1 - x), np.minimum(y - y0, y1 - y)[:, None])
-    steps = np.floor(np.minimum(logits, within * EDGE_SLOPE) * LOGIT_SCALE).clip(-128, 127).astype(np.int8)
+    steps = np.floor(compress(np.minimum(logits, within * EDGE_SLOPE))).clip(-128, 127).astype(np.int8)
     return MaskCrop(steps, (left, top), (side, side)), sureness
