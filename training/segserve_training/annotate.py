@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pycocotools import mask as coco_mask
@@ -28,10 +28,10 @@ PART_WEIGHT = 0.4  # of a find that lies inside a known object
 
 @dataclass(frozen=True)
 class Search:
-    """How to look for objects. `options` of None looks for none, and only gives masks to known boxes."""
+    """How to look for objects: from the options' prior, from the known centroids, or not at all."""
 
-    options: SegmentOptions | None
-    from_ground_truth: bool = False
+    options: SegmentOptions
+    source: Literal["prior", "gt", "none"] = "prior"
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ def annotate(
     tasks = []
     for image in images:
         boxes = [a.bbox for a in known[image.id] if _needs_mask(a)]
-        points = centroids(known[image.id], image) if search.from_ground_truth else None
-        options = search.options and search.options.model_dump()
+        points = centroids(known[image.id], image) if search.source == "gt" else None
+        options = search.options.model_dump(include={"quality"} if search.source == "none" else None)
         key = [options, boxes, image.width, image.height, None if points is None else points.tolist()]
-        work = partial(_find, segmenter, dataset.path(image), image, search.options, boxes, points)
+        work = partial(_find, segmenter, dataset.path(image), image, search, boxes, points)
         tasks.append(Task(dataset.path(image), key, work, partial(_same_models, checkpoints)))
 
     categories = [c for c in dataset.coco.categories if merge.known_ids is None or c.id in merge.known_ids]
@@ -76,7 +76,7 @@ def annotate(
     for image, found in zip(images, batch.run(tasks, "Annotating"), strict=True):
         if found is None:
             continue
-        image = image.model_copy(update={**found["size"], "searched": search.options is not None})
+        image = image.model_copy(update={**found["size"], "searched": search.source != "none"})
         kept, finds = merge_finds(image, known[image.id], found, merge)
         done.append(image.model_dump(exclude_unset=True))
         annotations += [annotation.model_dump(exclude_unset=True) for annotation in kept]
@@ -130,7 +130,7 @@ def _find(
     segmenter: Segmenter,
     path: Path,
     image: Image,
-    options: SegmentOptions | None,
+    search: Search,
     boxes_xywh: list[Any],
     points_xy: np.ndarray | None,
 ) -> dict[str, Any]:
@@ -143,14 +143,11 @@ def _find(
         scene, subject = Scene(photo, runtime, service.settings), Subject.of(photo)
         finds: list[Mask] = []
         box_masks: list[Mask] = []
-        if options is not None:
-            finds = (
-                await segment(scene, "", options, None if points_xy is None else GroundTruthPrior(points_xy))
-            ).masks
+        if search.source != "none":
+            prior = None if points_xy is None else GroundTruthPrior(points_xy)
+            finds = (await segment(scene, "", search.options, prior)).masks
         for start in range(0, len(prompts), MAX_PROMPTS):
-            chunk = PromptOptions(
-                prompts=prompts[start : start + MAX_PROMPTS], quality=options.quality if options else "best"
-            )
+            chunk = PromptOptions(prompts=prompts[start : start + MAX_PROMPTS], quality=search.options.quality)
             box_masks += (await prompt(runtime, subject, chunk)).masks
         return {
             "size": {"width": photo.size_wh[0], "height": photo.size_wh[1]},

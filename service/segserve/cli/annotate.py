@@ -48,7 +48,7 @@ def annotate(
     if out.exists() and out.samefile(source):
         raise BadInput("this would overwrite the known annotations", "--out")
     fields = {"min_score": 0} | given(**fields) | {"prior": "grid" if prior in ("gt", "none") else prior}
-    search = Search(None if prior == "none" else SegmentOptions(**fields), from_ground_truth=prior == "gt")
+    search = Search(SegmentOptions(**fields), "gt" if prior == "gt" else "none" if prior == "none" else "prior")
     dataset = Dataset.read(source, images)
     if not dataset.coco.images:
         raise BadInput(f"there are no photos in {source}")
