@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from segserve_training.loop import fast_precision
+
 MOMENTUM = 0.95
 ADAM_RMS = 0.2  # of a typical AdamW update; matching it lets both optimisers share a learning rate
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
@@ -37,7 +39,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
         return _orthogonal(matrix.T).T
     a, b, c = NEWTON_SCHULZ
     matrix = matrix / matrix.norm().clamp(min=1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
+    with fast_precision():
+        for _ in range(5):
+            gram = matrix @ matrix.T
+            matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=b, alpha=c), matrix, beta=a)
     return matrix

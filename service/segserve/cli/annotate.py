@@ -31,7 +31,9 @@ def annotate(
         bool, typer.Option("--with-parts", help="Rank parts and small things like whole objects.")
     ] = False,
     shard: Annotated[str, typer.Option(help="3/8 takes the third of eight equal parts of the photos.")] = "1/1",
-    journal: Annotated[Path | None, typer.Option(help="Where finished photos are kept. Default: beside --out.")] = None,
+    journal: Annotated[
+        Path | None, typer.Option(help="The file that keeps finished photos. Default: beside --out.", dir_okay=False)
+    ] = None,
     images: Images = None,
     models: Models = None,
     triton: Triton = None,
