@@ -42,13 +42,14 @@ def main(
     runs: Annotated[Path, typer.Option(help="Where finished photos are kept; empty it after any change.")] = Path(
         "runs"
     ),
+    coco_step: Annotated[int, typer.Option(help="Use each n-th COCO photo.")] = 1,
     doors_step: Annotated[int, typer.Option(help="Use each n-th door photo.")] = 4,
-    grid_only: Annotated[bool, typer.Option(help="Only fill in the slow grid runs.")] = False,
+    grid: Annotated[bool, typer.Option(help="Also run the grid, which takes most of the time.")] = True,
     models: Path | None = None,
 ) -> None:
     coco, lvis, doors = (Dataset.read(data / f"{name}.json") for name in ("coco/dev", "coco/dev_lvis", "doors/dev"))
     names = {category.name.replace(" ", "_") for category in coco.coco.categories} | LVIS_SYNONYMS
-    doors = every(doors, doors_step)
+    coco, doors = every(coco, coco_step), every(doors, doors_step)
     scorers = [
         partial(score_detections, coco),
         partial(
@@ -68,16 +69,14 @@ def main(
             ]
             return dict(zip((i.id for i in dataset.coco.images), Batch(runs / journal).run(tasks, method), strict=True))
 
-        grids = [masks_of(dataset, "grid.journal", "segment", LOOSE) for dataset in (coco, lvis, doors)]
-        if grid_only:
-            return
+        grids = [masks_of(dataset, "grid.journal", "segment", LOOSE) for dataset in (coco, lvis, doors) if grid]
         rows = {}
         for name, (method, options) in OURS.items():
             datasets = (coco,) if "fast" in name else (coco, lvis, doors)
             results = [masks_of(dataset, "ours.journal", method, options) for dataset in datasets]
             rows[name] = [[Annotation(image_id=n, **mask) for n, masks in r.items() for mask in masks] for r in results]
     modes = [AutomaticMode(masks) for masks in grids]
-    for figure in ("f1", "ar100"):
+    for figure in ("f1", "ar100") if grid else ():
         limits = modes[0].tune(lambda found, figure=figure: getattr(scorers[0](found).overall, figure))
         rows[f"32 x 32 grid, tuned for {figure.upper()}"] = [mode.detections(limits) for mode in modes]
         print(figure, limits)
