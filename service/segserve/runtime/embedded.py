@@ -14,6 +14,8 @@ from segserve.runtime.protocol import Runtime, SamMask, SamRequest, T, describe_
 from segserve.runtime.sam import SamComposite
 from segserve.settings import Settings
 
+UNITS_AT_ONCE = 2  # compiling a graph uses one core; more at once would raise the peak memory
+
 
 class EmbeddedRuntime:
     """Both a `Runtime` and the `Backend` that hands it out."""
@@ -30,8 +32,14 @@ class EmbeddedRuntime:
     async def __aenter__(self) -> Self:
         engines = available_engines(self._settings.engine, self._settings.threads)
         await asyncio.gather(*(asyncio.to_thread(self._release.verify, name) for name in self.models))
-        for unit in parity.units(self.models):
-            self.graphs |= await load_checked(unit, self.models, self._release.folder, engines)
+        turns = asyncio.Semaphore(UNITS_AT_ONCE)
+
+        async def load(unit: tuple[str, ...]) -> None:
+            async with turns:
+                graphs = await load_checked(unit, self.models, self._release.folder, engines)
+            self.graphs.update(graphs)
+
+        await asyncio.gather(*map(load, parity.units(self.models)))
         if decoders := [self.graphs[name] for _, name in SAM_GRAPHS.values() if name in self.graphs]:
             graphs = LocalSamGraphs(self.graphs, decoders[0].engine)
             self._sam = SamComposite(self.models, graphs, self._settings.cache_mb << 20)

@@ -1,7 +1,9 @@
 """A release's graphs on this process's engines, each on the fastest one that passes the self-check."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -67,7 +69,15 @@ async def load_checked(
             log.warning("not using %s", faults[-1])
         else:
             return graphs
+        finally:
+            _return_freed_memory()
     raise ModelError(f"no engine runs {' + '.join(unit)} correctly ({'; '.join(faults)})")
+
+
+def _return_freed_memory() -> None:
+    """Compiling leaves hundreds of megabytes free in the heap, which glibc would keep."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def runner(graphs: Mapping[str, Graph]) -> parity.RunGraph:
