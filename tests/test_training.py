@@ -21,7 +21,7 @@ from segserve_training.metrics import score_detections
 from segserve_training.optimisers import muon_and_adam
 from segserve_training.owis.head import train_owis
 from segserve_training.owis.losses import assign
-from segserve_training.ranker import fit_ranker
+from segserve_training.ranker import credit, fit_ranker
 from segserve_training.unet import train_unet
 from support import first_photos, run, run_cli
 
@@ -59,6 +59,12 @@ def test_finds_that_overlap_known_objects_are_dropped():
     found, known = {"finds": finds, "box_masks": []}, two_objects().coco.annotations
     assert merge_finds(IMAGE, known, found, Merge(keep=1)) == (known, finds[2:3])
     assert merge_finds(IMAGE, known, found, Merge(known_ids={1})) == (known[:1], finds[1:])
+
+
+def test_the_ranker_credits_an_object_once():
+    found = [square(0, 0, side).rle(IMAGE) for side in (40, 39, 30)] + [square(100, 100, 30).rle(IMAGE)]
+    truths = [annotation.rle(IMAGE) for annotation in two_objects().coco.annotations]
+    assert credit(found, truths).tolist() == [1, 1, 0, 0.2]  # suppression will drop the second, but not the third
 
 
 def test_a_place_learns_only_the_object_that_it_fits_best():

@@ -56,9 +56,14 @@ def candidates_of(segmenter: Segmenter, path: Path, image: Image) -> Candidates:
 
 
 def credit(found: list[Any], truths: list[Any]) -> np.ndarray:
-    """The share of COCO's ten IoU thresholds at which each mask matches an object."""
+    """The share of COCO's ten IoU thresholds at which each mask matches an object.
+
+    A mask gets none if an earlier one matches the same object and is too unlike it for either to be suppressed.
+    """
     overlaps = np.reshape(coco_mask.iou(found, truths, [0] * len(truths)), (len(found), len(truths)))
-    return (overlaps.max(1, keepdims=True) >= THRESHOLDS).mean(1)
+    credits, objects = (overlaps.max(1, keepdims=True) >= THRESHOLDS).mean(1), overlaps.argmax(1)
+    distinct = np.reshape(coco_mask.iou(found, found, [0] * len(found)), (len(found),) * 2) <= SegmentOptions().nms_iou
+    return credits * ~np.tril((objects[:, None] == objects) & (credits > 0) & distinct, -1).any(1)
 
 
 def fit_logistic(features: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ from segserve.priors.base import Scene
 from segserve.priors.owis import DenseBoxes, mask_in_box
 from segserve.timing import stage
 
-BRANCH_WEIGHTS = (1.0, 0.4)  # KNOWN, ANY
-MAX_BOX_IOU = 0.65
+BRANCH_WEIGHTS = (1.0, 0.3)  # KNOWN, ANY
+MAX_BOX_IOU = 0.6
 MIN_SCORE = 0.01
 COUNT = 100
 PASTE_SIDE = 256
