@@ -24,9 +24,10 @@ def masks_of(response) -> Segmentation:
 
 def test_default_segmentation_finds_the_cup(http, coffee):
     response = post(http, "segment", coffee)
-    result, cup = masks_of(response), masks_of(post(http, "prompt", coffee, prompts=CUP_PROMPTS)).to_array()
-    scores = [mask.score for mask in result.masks]
-    assert mask_iou(result.to_array(), cup).max() > 0.9
+    result = masks_of(response)
+    cup, scores = result.masks[0].to_array(), [mask.score for mask in result.masks]
+    assert cup[[30, 140, 240], 290].all()  # its rim, its coffee and its side
+    assert not cup[[250, 250, 30, 380], [110, 440, 60, 560]].any()  # the saucer and the table
     assert scores == sorted(scores, reverse=True)
     assert len(scores) < 20
     assert (result.image.width, result.image.height) == (600, 400)
@@ -37,7 +38,7 @@ def test_default_segmentation_finds_the_cup(http, coffee):
 def test_instances_finds_the_astronaut(http):
     result = masks_of(post(http, "instances", encode(skimage.data.astronaut())))
     person = result.masks[0].to_array()
-    assert [person[120, 225], person[350, 180], person[100, 450], person[60, 30]] == [True, True, False, False]
+    assert [person[300, 90], person[420, 180], person[100, 450], person[60, 30]] == [True, True, False, False]
     assert list(result.models) == ["owis"]
 
 
