@@ -43,13 +43,14 @@ def main(
         "runs"
     ),
     coco_step: Annotated[int, typer.Option(help="Use each n-th COCO photo.")] = 1,
+    lvis_step: Annotated[int, typer.Option(help="Use each n-th LVIS photo.")] = 1,
     doors_step: Annotated[int, typer.Option(help="Use each n-th door photo.")] = 4,
     grid: Annotated[bool, typer.Option(help="Also run the grid, which takes most of the time.")] = True,
     models: Path | None = None,
 ) -> None:
     coco, lvis, doors = (Dataset.read(data / f"{name}.json") for name in ("coco/dev", "coco/dev_lvis", "doors/dev"))
     names = {category.name.replace(" ", "_") for category in coco.coco.categories} | LVIS_SYNONYMS
-    coco, doors = every(coco, coco_step), every(doors, doors_step)
+    coco, lvis, doors = every(coco, coco_step), every(lvis, lvis_step), every(doors, doors_step)
     scorers = [
         partial(score_detections, coco),
         partial(
