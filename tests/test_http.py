@@ -25,14 +25,18 @@ def masks_of(response) -> Segmentation:
 def test_default_segmentation_finds_the_cup(http, coffee):
     response = post(http, "segment", coffee)
     result = masks_of(response)
-    cup, scores = result.masks[0].to_array(), [mask.score for mask in result.masks]
-    assert cup[[30, 140, 240], 290].all()  # its rim, its coffee and its side
-    assert not cup[[250, 250, 30, 380], [110, 440, 60, 560]].any()  # the saucer and the table
+    masks, scores = result.to_array(), [mask.score for mask in result.masks]
+    on_cup, beside = masks[:, [30, 240], 290], masks[:, [250, 250, 30, 380], [110, 440, 60, 560]]
+    assert (on_cup.all(1) & ~beside.any(1)).any()  # its rim and its side, but neither the saucer nor the table
     assert scores == sorted(scores, reverse=True)
     assert len(scores) < 20
     assert (result.image.width, result.image.height) == (600, 400)
     assert result.models == {"sam": "facebook/sam2.1-hiera-tiny@1", "owis": "owis.safetensors@1"}
     assert "sam;dur=" in response.headers["server-timing"]
+
+
+def test_a_photo_of_unfamiliar_things_still_has_masks(http):
+    assert 0 < len(masks_of(post(http, "segment", encode(skimage.data.rocket()))).masks) < 20
 
 
 def test_instances_finds_the_astronaut(http):

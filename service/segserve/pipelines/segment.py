@@ -16,7 +16,9 @@ from segserve.priors.base import Prior, Scene
 from segserve.results import Segmentation
 from segserve.timing import stage
 
-AUTO_MIN_SCORE = 0.2
+# Unfamiliar things score low, so where nothing is familiar the default `min_score` falls with the best score.
+AUTO_SHARE_OF_BEST = 0.3
+AUTO_MIN_SCORES = (0.01, 0.1)
 MAX_SHARE = 0.97  # a mask of the whole photo is no object
 
 
@@ -28,7 +30,8 @@ async def segment(scene: Scene, owner: str, options: SegmentOptions, prior: Prio
         found = []
     elif prior is None and options.prior == "auto":
         found = await _with_owis(scene, subject, options)
-        min_score = AUTO_MIN_SCORE if min_score is None else min_score
+        if min_score is None and found:
+            min_score = float(np.clip(AUTO_SHARE_OF_BEST * found[0].score, *AUTO_MIN_SCORES))
     else:
         found = await _with_points(scene, subject, options, prior or PRIORS[options.prior])
     found = best_first((item for item in found if item.crop.share < MAX_SHARE), min_score or 0)
