@@ -60,10 +60,15 @@ def credit(found: list[Any], truths: list[Any]) -> np.ndarray:
 
     A mask gets none if an earlier one matches the same object and is too unlike it for either to be suppressed.
     """
-    overlaps = np.reshape(coco_mask.iou(found, truths, [0] * len(truths)), (len(found), len(truths)))
+    overlaps = _ious(found, truths)
     credits, objects = (overlaps.max(1, keepdims=True) >= THRESHOLDS).mean(1), overlaps.argmax(1)
-    distinct = np.reshape(coco_mask.iou(found, found, [0] * len(found)), (len(found),) * 2) <= SegmentOptions().nms_iou
+    distinct = _ious(found, found) <= SegmentOptions().nms_iou
     return credits * ~np.tril((objects[:, None] == objects) & (credits > 0) & distinct, -1).any(1)
+
+
+def _ious(rows: list[Any], columns: list[Any]) -> np.ndarray:
+    """Of every pair of RLE masks; a matrix also when a list is empty."""
+    return np.reshape(coco_mask.iou(rows, columns, [0] * len(columns)), (len(rows), len(columns)))
 
 
 def fit_logistic(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
