@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip.")
+    parser.addoption("--models", type=Path, help="Test this model repository, in place of a fresh default export.")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -38,8 +39,10 @@ def data() -> Path:
 
 
 @pytest.fixture(scope="session")
-def models() -> Path:
+def models(pytestconfig) -> Path:
     """The default repository, exported again whenever the export code or the shipped weights change."""
+    if ready := pytestconfig.getoption("--models"):
+        return ready
     files = sorted(path for path in (ROOT / "export").rglob("*") if path.suffix in (".py", ".safetensors"))
     folder = CACHE_FOLDER / "test-models" / hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
     if not (folder / "manifest.json").exists():

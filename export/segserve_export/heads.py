@@ -10,14 +10,19 @@ from safetensors.torch import save_file
 
 from segserve.errors import ModelError
 from segserve.files import replacing
+from segserve_export.networks.adapters import PREFIX
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no adapters
 SHIPPED = Path(__file__).parent / "weights"
 
 
-def save_head(path: Path, head: torch.nn.Module, architecture: str, **details: Any) -> None:
+def save_head(
+    path: Path, head: torch.nn.Module, architecture: str, adapters: torch.nn.Module | None = None, **details: Any
+) -> None:
+    """Matrices and kernels are stored in float16, which halves the file."""
     description = {"format_version": FORMAT_VERSION, "architecture": architecture, **details}
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in head.state_dict().items()}
+    state = head.state_dict() | (adapters.state_dict(prefix=PREFIX) if adapters else {})
+    tensors = {name: (t.half() if t.ndim > 1 else t).detach().cpu().contiguous() for name, t in state.items()}
     with replacing(path) as draft:
         save_file(tensors, draft, {"segserve": json.dumps(description)})
 
