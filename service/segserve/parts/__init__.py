@@ -1,0 +1,1 @@
+"""Reads the parts network: articulated objects, their doors and drawers, and handles."""

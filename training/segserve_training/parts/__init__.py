@@ -1,0 +1,1 @@
+"""Trains and evaluates the network that finds doors and drawers."""
