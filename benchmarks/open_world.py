@@ -17,10 +17,9 @@ from segserve_training.annotate import Merge, Search, annotate
 from segserve_training.coco import Dataset
 from segserve_training.detections import detect
 from segserve_training.metrics import score_detections
-from segserve_training.owis.head import train_owis
+from segserve_training.owis.head import Recipe, train_owis
 
-SEARCH = Search(SegmentOptions(prior="superpixel", samples=128, quality="fast", min_score=0))
-BOXES_STEP = 4  # of the photos with only boxes
+SEARCH = Search(SegmentOptions(prior="dino", samples=128, min_score=0))
 # Whether VOC's labels are known, and how many pseudo annotations a photo keeps.
 ROWS = {"VOC and pseudo": (True, 10), "VOC only": (True, 0), "Pseudo only": (False, 10)}
 
@@ -28,14 +27,15 @@ ROWS = {"VOC and pseudo": (True, 10), "VOC only": (True, 0), "Pseudo only": (Fal
 def main(
     data: Annotated[Path, typer.Argument(help="The folder with coco/train.json, train_boxes.json and dev.json.")],
     runs: Annotated[Path, typer.Option(help="Where finished steps are kept.")] = Path("runs/open_world"),
-    epochs: float = 3,
+    epochs: float = 4,
+    fine_tune: Annotated[bool, typer.Option(help="Without it, two cores can do the training.")] = True,
     step: Annotated[int, typer.Option(help="Score each n-th photo.")] = 1,
     cache: Path = CACHE_FOLDER / "features",
 ) -> None:
-    masks, boxes, dev = (Dataset.read(data / f"coco/{name}.json") for name in ("train", "train_boxes", "dev"))
-    sources, dev, models, rows = [masks, every(boxes, BOXES_STEP)], every(dev, step), runs / "models", []
+    *sources, dev = (Dataset.read(data / f"coco/{name}.json") for name in ("train", "train_boxes", "dev"))
+    dev, models, rows = every(dev, step), runs / "models", []
     if not models.exists():
-        export(models, {"sam": PARTS["sam"].default}, fill=False)
+        export(models, {part: PARTS[part].default for part in ("sam", "dino")}, fill=False)
     for name, (voc, keep) in ROWS.items():
         head = runs / f"{name.replace(' ', '-').lower()}.safetensors"
         if not head.exists():
@@ -44,7 +44,8 @@ def main(
                 for source, file in zip(sources, files, strict=True):
                     merge = Merge(keep, known_ids=source.voc_category_ids() if voc else set())
                     annotate(segmenter, source, source.coco.images, SEARCH, merge, Batch(runs / "journal"), file)
-            train_owis(list(map(Dataset.read, files)), head, PARTS["dino"].default, epochs, False, 0, cache)
+            recipe = Recipe(epochs, fine_tune, merged=True)
+            train_owis(list(map(Dataset.read, files)), head, PARTS["dino"].default, recipe, cache)
         export(models, {"owis": str(head)}, fill=False)
         with Segmenter(models=models) as segmenter:
             found = detect(segmenter, dev, "boxes", {"min_score": 0})

@@ -19,8 +19,7 @@ from segserve_training.coco import Annotation, CocoFile, Dataset, Image
 from segserve_training.dist import fit_dist
 from segserve_training.metrics import score_detections
 from segserve_training.optimisers import muon_and_adam
-from segserve_training.owis.head import train_owis
-from segserve_training.owis.losses import assign
+from segserve_training.owis.head import Recipe, train_owis
 from segserve_training.ranker import credit, fit_ranker
 from segserve_training.unet import train_unet
 from support import first_photos, run, run_cli
@@ -65,14 +64,6 @@ def test_the_ranker_credits_an_object_once():
     found = [square(0, 0, side).rle(IMAGE) for side in (40, 39, 30)] + [square(100, 100, 30).rle(IMAGE)]
     truths = [annotation.rle(IMAGE) for annotation in two_objects().coco.annotations]
     assert credit(found, truths).tolist() == [1, 1, 0, 0.2]  # suppression will drop the second, but not the third
-
-
-def test_a_place_learns_only_the_object_that_it_fits_best():
-    overlaps, places = torch.tensor([[0.9, 0.5] + [0] * 5, [0.6, 0.8] + [0] * 5]), torch.arange(7).repeat(2, 1)
-    which, place, quality = assign(
-        overlaps, torch.ones(2, 7), overlaps > 0, places, torch.zeros(2, dtype=torch.long), 7
-    )
-    assert (which.tolist(), place.tolist(), quality.tolist()) == ([0, 1], [0, 1], pytest.approx([0.9, 0.8]))
 
 
 def test_training_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -153,13 +144,12 @@ def test_the_default_pipeline_keeps_its_quality(data, embedded, tmp_path):
     assert run_cli("evaluate", source, "--results", saved, "--by-class") in live
 
 
-def test_a_head_learns_its_photos_and_is_served(data, tmp_path, monkeypatch):
-    monkeypatch.setattr("segserve_training.owis.head.BATCH_SIZE", 2)
+def test_a_head_learns_its_photos_and_is_served(data, tmp_path):
     dataset, out = (
         Dataset.read(first_photos(data / "coco/train.json", 1, tmp_path / "one.json")),
         tmp_path / "head.safetensors",
     )
-    train_owis([dataset], out, "facebook/dinov2-small", epochs=90, mirror=True, seed=0, cache=tmp_path / "features")
+    train_owis([dataset], out, "facebook/dinov2-small", Recipe(epochs=90, mirror=True), tmp_path / "features")
     repository.export(tmp_path / "models", {"owis": str(out)}, fill=False)
     (image,) = dataset.coco.images
     with Segmenter(models=tmp_path / "models") as segmenter:

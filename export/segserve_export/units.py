@@ -21,10 +21,12 @@ OPSET = 20
 
 @dataclass(frozen=True)
 class GraphSource:
-    """`write` saves the ONNX file. `resident` is as in `ModelInfo`."""
+    """`write` saves the ONNX file. `resident` is as in `ModelInfo`. A graph of ours names its module and outputs."""
 
     write: Callable[[Path], None]
     resident: list[str] = field(default_factory=list)
+    module: nn.Module | None = None
+    outputs: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def torch_graph(
             node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # it holds this machine's paths
         program.save(path, external_data=False)  # torch moves the weights to a second file if they pass 2 GB
 
-    return GraphSource(write, resident or [])
+    return GraphSource(write, resident or [], module, outputs)
 
 
 def image_graph(module: nn.Module, size_wh: tuple[int, int], outputs: list[str], resident: bool = False) -> GraphSource:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from segserve.batch import console, track
 from segserve.errors import BadInput, ModelError
 from segserve.files import replacing
+from segserve_training.workers import in_workers
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 SAVE_EVERY_S = 20
@@ -52,25 +54,29 @@ class Plan:
 def train(
     model: nn.Module,
     optimisers: Sequence[torch.optim.Optimizer],
-    losses: Callable[[list[int]], dict[str, Tensor]],
+    losses: Callable[[Any], dict[str, Tensor]],
     plan: Plan,
     should_stop: Callable[[dict[str, Any]], bool] = lambda _: False,
+    prepare: Callable[[list[int], np.random.Generator], Any] | None = None,
 ) -> dict[str, Any]:
     """Minimise the sum of `losses`, with a short warm-up and a linear decay.
 
+    `losses` gets the indices of a batch's examples, or what `prepare` makes of them, on workers if there are any.
     `should_stop` is asked after each epoch. It may keep notes in its argument; they survive a kill, and are returned.
     """
     rates = [group["lr"] for optimiser in optimisers for group in optimiser.param_groups]
     first, notes = _restore(model, optimisers, plan)
     recent: list[list[float]] = []
     saved = time.monotonic()
-    for step in track(range(first, plan.steps), "Training"):
+    steps = range(first, plan.steps)
+    batches = in_workers(partial(_prepared, prepare, plan), steps) if prepare else map(plan.batch, steps)
+    for step, batch in zip(track(steps, "Training"), batches, strict=True):
         factor = min((step + 1) / min(50, plan.steps / 10 + 1), 1, (plan.steps - step) / (0.7 * plan.steps))
         for group, rate in zip((g for optimiser in optimisers for g in optimiser.param_groups), rates, strict=True):
             group["lr"] = rate * factor
         torch.manual_seed(plan.seed * 1_000_003 + step)
         model.train().zero_grad()
-        parts = losses(plan.batch(step))
+        parts = losses(batch)
         values = torch.stack(list(parts.values()))
         if not values.isfinite().all():
             raise ModelError(f"the loss is not finite at step {step}")
@@ -92,6 +98,10 @@ def train(
             saved = time.monotonic()
     model.eval()
     return notes
+
+
+def _prepared(prepare: Callable[[list[int], np.random.Generator], Any], plan: Plan, step: int) -> Any:
+    return prepare(plan.batch(step), np.random.default_rng([plan.seed, 1, step]))
 
 
 def _restore(model: nn.Module, optimisers: Sequence[torch.optim.Optimizer], plan: Plan) -> tuple[int, dict[str, Any]]:

@@ -9,6 +9,7 @@ from segserve_training.loop import fast_precision
 
 MOMENTUM = 0.95
 ADAM_RMS = 0.2  # of a typical AdamW update; matching it lets both optimisers share a learning rate
+ADAPTER_RATE = 3e-4
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 
 
@@ -17,6 +18,10 @@ def muon_and_adam(model: nn.Module, rate: float, decay: float) -> list[torch.opt
     others = [parameter for parameter in model.parameters() if not any(parameter is weight for weight in hidden)]
     adam = torch.optim.AdamW(others, lr=rate, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
     return [Muon(hidden, {"lr": rate, "weight_decay": decay}), adam]
+
+
+def adam_for_adapters(adapters: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(adapters.parameters(), lr=ADAPTER_RATE, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
 
 class Muon(torch.optim.Optimizer):

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from segserve.masks.crops import compress
+from segserve.masks.crops import to_steps
 from segserve_export.networks.layers import linear
 
 HEADS = 8
@@ -76,7 +76,7 @@ def fourier(xy: Tensor, frequencies: Tensor) -> Tensor:
     """SAM's position code of (..., 2) points in [0, 1]."""
     # Written without a matrix product, which engines would run in 16 bits: too few for a coordinate.
     rates = frequencies.repeat(1, 2) * 2 * math.pi
-    phase = torch.arange(2).repeat_interleave(frequencies.shape[1]).to(rates) * (math.pi / 2)
+    phase = torch.cat([torch.zeros_like(frequencies[0]), torch.full_like(frequencies[0], math.pi / 2)])
     return (xy[..., :1] * (2 * rates[0]) + (xy[..., 1:] * (2 * rates[1]) + (phase - rates.sum(0)))).sin()
 
 
@@ -180,7 +180,7 @@ class SamDecoder(nn.Module):
             first mask that is too close to call, by which SAM 2 decides whether to use that mask.
         """
         codes = fourier(points, self.frequencies) * (labels >= 0)[..., None] + F.embedding(labels + 1, self.label_codes)
-        prompt = torch.cat([self.output_tokens.expand(codes.shape[0], -1, -1), codes], 1)
+        prompt = torch.cat([self.output_tokens.expand(codes.shape[0], -1, -1), codes.to(pixels.dtype)], 1)
         first, *others = list[Any](self.layers)
         tokens, pixels = first.first(prompt, pixels, projections)
         for layer in others:
@@ -192,7 +192,7 @@ class SamDecoder(nn.Module):
         logits = filters @ self._upscale(pixels, medium, fine).mT
         cells = logits.reshape(-1, self.side, self.side, 2, 2, 2, 2)
         rows = cells.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4, 4 * self.side, 4 * self.side)
-        steps = (compress(rows).clamp(-128, 127).floor() + 128).to(torch.uint8)  # TensorRT cannot cast to int8
+        steps = (to_steps(rows) + 128).to(torch.uint8)  # TensorRT cannot cast to int8
         single, margin = logits[:, 0], SINGLE_MASK_MARGIN
         unsure, loose = ((test.to(single.dtype)).mean(-1) for test in (single.abs() <= margin, single > -margin))
         return steps, self.iou_head(tokens[:, 0]), unsure / loose.clamp(min=1e-6)

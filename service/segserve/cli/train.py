@@ -28,7 +28,13 @@ def owis(
     out: Out,
     architecture: Literal["head", "mask_rcnn"] = "head",
     epochs: Epochs = 12,
-    dino: Annotated[str, typer.Option(help="The head's frozen backbone.")] = "facebook/dinov2-small",
+    dino: Annotated[str, typer.Option(help="The head's backbone.")] = "facebook/dinov2-small",
+    fine_tune: Annotated[
+        bool, typer.Option("--fine-tune", help="Adapt the backbone too, on random crops and mosaics. Wants a GPU.")
+    ] = False,
+    merged: Annotated[
+        bool, typer.Option("--merged", help="Rank what pseudo annotations teach as high as the known classes.")
+    ] = False,
     mirror: Annotated[bool, typer.Option(help="Also train the head on mirrored photos; doubles the cache.")] = False,
     cache: Annotated[Path, typer.Option(help="For features, 3.5 MB a photo.", show_default="your cache")] = CACHE_FOLDER
     / "features",
@@ -40,9 +46,9 @@ def owis(
     datasets = _read(data, images, out, ".safetensors" if architecture == "head" else ".pth")
     if architecture == "head":
         with needs_extra("train"):
-            from segserve_training.owis.head import train_owis
+            from segserve_training.owis.head import Recipe, train_owis
 
-        train_owis(datasets, out, dino, epochs, mirror, seed, cache)
+        train_owis(datasets, out, dino, Recipe(epochs, fine_tune, mirror, merged, seed), cache)
     else:
         with needs_detectron2():
             from segserve_training.owis.mask_rcnn import train_mask_rcnn

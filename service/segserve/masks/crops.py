@@ -7,19 +7,20 @@ from typing import Any
 import cv2
 import numpy as np
 
-# We keep floor(compress(logit)) as int8. A cell is inside where that is >= 0, as it is in float.
+# We keep `to_steps(logit)` as int8. A cell is inside where that is >= 0, as it is in float.
 KNEE = 15
 UNIT_STEPS = 128 // (1 + KNEE)  # what a logit of 1 becomes
 _MIDDLES = np.arange(256, dtype=np.uint8).view(np.int8) + np.float32(0.5)
 _LOGITS = KNEE * _MIDDLES / (128 - np.abs(_MIDDLES))
 
 
-def compress(logits: Any) -> Any:
-    """An array or tensor of logits -> -128 to 128, finest near zero.
+def to_steps(logits: Any) -> Any:
+    """An array or tensor of logits -> whole numbers from -128 to 127, finest near zero.
 
     SAM's logits pass -100 one cell from a small object, and clipping them there would move its outline.
     """
-    return logits / (abs(logits) + KNEE) * 128
+    squeezed = (logits / (abs(logits) + KNEE) * 128).clip(-128, 127)
+    return np.floor(squeezed) if isinstance(squeezed, np.ndarray) else squeezed.floor()
 
 
 def expand(steps: np.ndarray) -> np.ndarray:

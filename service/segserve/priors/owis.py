@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from segserve.masks.boxes import box_iou
-from segserve.masks.crops import MaskCrop, compress
+from segserve.masks.crops import MaskCrop, to_steps
 
 KNOWN, ANY = 0, 1
 CELLS = 36  # DINO's patches along each side
@@ -22,9 +22,9 @@ EDGE_SLOPE = 6  # logits a cell, with which a mask fades at its box
 
 
 @cache
-def anchor_points() -> np.ndarray:
+def anchor_points(sides: tuple[int, ...] = LEVEL_SIDES) -> np.ndarray:
     """(L, 2) x and y of every place at which the head predicts, as fractions of the photo."""
-    centres = [(np.arange(side) + 0.5) / side for side in LEVEL_SIDES]
+    centres = [(np.arange(side) + 0.5) / side for side in sides]
     return np.concatenate([np.stack(np.meshgrid(c, c), -1).reshape(-1, 2) for c in centres]).astype(np.float32)
 
 
@@ -69,5 +69,5 @@ def mask_in_box(
     inside = logits[logits > 0]
     sureness = 0.5 + 0.5 * float(np.tanh(inside / 2).mean()) if inside.size else 0.5
     within = np.minimum(np.minimum(x - x0, x1 - x), np.minimum(y - y0, y1 - y)[:, None])
-    steps = np.floor(compress(np.minimum(logits, within * EDGE_SLOPE))).clip(-128, 127).astype(np.int8)
+    steps = to_steps(np.minimum(logits, within * EDGE_SLOPE)).astype(np.int8)
     return MaskCrop(steps, (left, top), (side, side)), sureness

@@ -18,24 +18,22 @@ from segserve.runtime.engines import available_engines
 from segserve.runtime.graphs import load_checked
 from segserve.runtime.manifest import sha256
 from segserve_export.build import build_unit
-from segserve_export.networks.owis import OwisBackbone
+from segserve_export.networks.pyramid import DinoBackbone
 from segserve_export.units import Unit, image_cases, image_graph
-from segserve_training.coco import Image, check_size
 from segserve_training.loop import DEVICE, fast_precision
 
 NAMES = ["tokens", "pixels"]
 
 
 class FeatureCache:
-    def __init__(self, backbone: OwisBackbone, folder: Path) -> None:
+    def __init__(self, backbone: DinoBackbone, folder: Path) -> None:
         self._backbone, self._folder, self._size_wh = backbone, folder, (backbone.side, backbone.side)
 
-    def store(self, path: Path, image: Image, mirrored: bool) -> Path:
+    def store(self, path: Path, mirrored: bool) -> Path:
         """The file with this photo's features."""
-        stored = self._folder / f"{sha256(path)[:32]}-{image.width}x{image.height}{'-mirrored' * mirrored}.safetensors"
+        stored = self._folder / f"{sha256(path)[:32]}{'-mirrored' * mirrored}.safetensors"
         if not stored.exists():
             photo = open_photo(path, None)
-            check_size(image, photo.size_wh)
             outputs = self._run(resize(photo.pixels, self._size_wh)[None, :, :: -1 if mirrored else 1].copy())
             tensors = [torch.as_tensor(output)[0].permute(1, 2, 0).to("cpu", torch.bfloat16) for output in outputs]
             with replacing(stored) as draft:
@@ -60,6 +58,6 @@ class FeatureCache:
 
 
 def load_features(path: Path) -> list[Tensor]:
-    """Tokens and pixels as `OwisBackbone` gives them, but (H, W, C) and bfloat16."""
+    """Tokens and pixels as `DinoBackbone` gives them, but (H, W, C) and bfloat16."""
     tensors = load_file(path)
     return [tensors[name] for name in NAMES]

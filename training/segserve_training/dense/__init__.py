@@ -1,0 +1,1 @@
+"""What our dense heads share in training: targets, augmentation, assignment and losses."""
