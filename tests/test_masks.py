@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 
-from segserve.masks.crops import MaskCrop, compress, expand, stability
+from segserve.masks.crops import MaskCrop, expand, stability, to_steps
 from segserve.masks.nms import suppress
 from segserve.masks.polygons import to_polygons
 from segserve.masks.rle import decode_rle, to_rle, to_runs
@@ -110,6 +110,6 @@ def test_masks_cross_the_wire_unchanged(seed):
 
 @given(st.floats(-200, 200, width=32))
 def test_int8_steps_keep_a_logit_s_sign_and_size(logit):
-    step = np.floor(compress(np.array([logit]))).astype(np.int8)
+    step = to_steps(np.array([logit])).astype(np.int8)
     assert expand(step)[0] == pytest.approx(logit, abs=0.07 + 0.07 * abs(logit))
     assert (step[0] >= 0) == (logit >= 0)
