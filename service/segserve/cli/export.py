@@ -27,6 +27,7 @@ def export(
     ] = None,
     owis_config: Annotated[Path | None, checkpoint("Mask R-CNN's YAML config. Default: beside its weights.")] = None,
     unet: Annotated[str | None, checkpoint("A network from `segserve train unet`.")] = None,
+    parts: Annotated[str | None, checkpoint("A network from `segserve train parts`.")] = None,
     cam: Annotated[str | None, checkpoint("A ResNet classifier: a hub name or a folder.")] = None,
     deepgaze: Annotated[str | None, checkpoint("A saliency network as ONNX (docs/export.md).")] = None,
     target: Annotated[
@@ -42,7 +43,7 @@ def export(
         from segserve_export import repository
 
     folder = Settings(**given(models=models)).models
-    sources = given(sam=sam, dino=dino, owis=owis, unet=unet, cam=cam, deepgaze=deepgaze)
+    sources = given(sam=sam, dino=dino, owis=owis, unet=unet, parts=parts, cam=cam, deepgaze=deepgaze)
     if activate is None:
         release = repository.export(folder, sources, target, owis_config, repair, defaults)
     elif sources or target:
