@@ -6,18 +6,21 @@ import os
 import random
 import threading
 import time
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
+import numpy as np
 from cachetools import LRUCache
 from pydantic_core import to_json
 
 from segserve.api import PROMPT, Api, Route
-from segserve.errors import ImageNotCached, Overloaded, SegserveError, Unavailable
+from segserve.depth import read_depth
+from segserve.errors import BadInput, ImageNotCached, Overloaded, SegserveError, Unavailable
 from segserve.images import ImageSource, read_upright
 from segserve.options import Options
+from segserve.part_results import Parts
 from segserve.results import PriorResult, Segmentation
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -35,9 +38,11 @@ class _Conversation:
         self._files: LRUCache[str, bytes] = LRUCache(REMEMBERED_BYTES, getsizeof=len)
         self._lock = threading.Lock()
 
-    def call(self, route: Route, options: Options, file: bytes | None, image_id: str | None) -> Exchange:
+    def call(
+        self, route: Route, options: Options, file: bytes | None, image_id: str | None, depth: bytes | None
+    ) -> Exchange:
         fields = options.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-        if file is None or image_id is not None:
+        if route is PROMPT and (file is None or image_id is not None):
             with self._lock:
                 file = file or self._files.get(image_id or "")
             try:
@@ -46,8 +51,11 @@ class _Conversation:
             except ImageNotCached:
                 if file is None:
                     raise
+        if file is None:
+            raise BadInput("this field is required", "image")
         form = {name: value if isinstance(value, str) else to_json(value).decode() for name, value in fields.items()}
-        request = self._http.build_request("POST", route.path, data=form, files={"image": ("image", file)})
+        files = {name: (name, data) for name, data in (("image", file), ("depth", depth)) if data is not None}
+        request = self._http.build_request("POST", route.path, data=form, files=files)
         result = route.result.model_validate_json((yield from self.fetch(request)).content)
         if len(file) <= REMEMBERED_BYTES:
             with self._lock:
@@ -70,13 +78,20 @@ class _Conversation:
         raise SegserveError.from_status(response.status_code, problem["detail"], problem.get("field"))
 
 
-def _file(image: ImageSource | None) -> bytes | None:
+def _png(image: ImageSource, file: io.BytesIO) -> None:
+    read_upright(image)[0].save(file, "PNG", compress_level=1)
+
+
+def _npy(depth: ImageSource, file: io.BytesIO) -> None:
+    np.save(file, read_depth(depth))
+
+
+def _file(image: ImageSource | None, write: Callable[[ImageSource, io.BytesIO], None]) -> bytes | None:
     if image is None or isinstance(image, bytes):
         return image
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes()
-    pixels, file = read_upright(image)[0], io.BytesIO()
-    pixels.save(file, "PNG", compress_level=1)
+    write(image, file := io.BytesIO())
     return file.getvalue()
 
 
@@ -89,7 +104,7 @@ def _unreachable(error: httpx.TransportError) -> Unavailable:
     return Unavailable(f"no answer from {error.request.url} ({str(error) or type(error).__name__})")
 
 
-class Client(Api[Segmentation, PriorResult]):
+class Client(Api[Segmentation, PriorResult, Parts]):
     """Safe to share between threads.
 
     Args:
@@ -116,8 +131,15 @@ class Client(Api[Segmentation, PriorResult]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, route: Route, options: Options, image: ImageSource | None, image_id: str | None) -> Any:
-        return self._follow(self._conversation.call(route, options, _file(image), image_id))
+    def _call(
+        self,
+        route: Route,
+        options: Options,
+        image: ImageSource | None,
+        image_id: str | None = None,
+        depth: ImageSource | None = None,
+    ) -> Any:
+        return self._follow(self._conversation.call(route, options, _file(image, _png), image_id, _file(depth, _npy)))
 
     def _follow(self, exchange: Exchange) -> Any:
         try:
@@ -130,7 +152,7 @@ class Client(Api[Segmentation, PriorResult]):
             raise _unreachable(error) from error
 
 
-class AsyncClient(Api[Awaitable[Segmentation], Awaitable[PriorResult]]):
+class AsyncClient(Api[Awaitable[Segmentation], Awaitable[PriorResult], Awaitable[Parts]]):
     """`Client` for asyncio: the same arguments and methods, awaited."""
 
     def __init__(
@@ -151,9 +173,16 @@ class AsyncClient(Api[Awaitable[Segmentation], Awaitable[PriorResult]]):
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _call(self, route: Route, options: Options, image: ImageSource | None, image_id: str | None) -> Any:
-        file = await asyncio.to_thread(_file, image)
-        return await self._follow(self._conversation.call(route, options, file, image_id))
+    async def _call(
+        self,
+        route: Route,
+        options: Options,
+        image: ImageSource | None,
+        image_id: str | None = None,
+        depth: ImageSource | None = None,
+    ) -> Any:
+        file, depth_file = await asyncio.to_thread(lambda: (_file(image, _png), _file(depth, _npy)))
+        return await self._follow(self._conversation.call(route, options, file, image_id, depth_file))
 
     async def _follow(self, exchange: Exchange) -> Any:
         try:

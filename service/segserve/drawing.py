@@ -2,7 +2,7 @@
 
 import colorsys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
@@ -10,10 +10,16 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from segserve.errors import BadInput
+from segserve.geometry.camera import Camera
 from segserve.images import ImageSource, fit, read_upright, resize
 from segserve.masks.rle import decode_rle
 
+if TYPE_CHECKING:
+    from segserve.part_results import Part, Parts
+
 TINT = 0.45
+HANDLE_COLOUR, HINGE_COLOUR, PATH_COLOUR = (255, 230, 0), (255, 40, 40), (40, 255, 90)
+SIDE_CORNERS = {"top": [0, 1], "right": [1, 2], "bottom": [2, 3], "left": [3, 0]}
 
 
 def overlay(image: ImageSource, rles: Sequence[Any], max_side: int | None = None) -> Image.Image:
@@ -38,6 +44,53 @@ def overlay(image: ImageSource, rles: Sequence[Any], max_side: int | None = None
         outlines, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(int(x0), int(y0)))
         cv2.drawContours(canvas, outlines, -1, colour, thickness, cv2.LINE_AA)
     return Image.fromarray(canvas)
+
+
+def parts_overlay(image: ImageSource, result: "Parts", max_side: int | None) -> Image.Image:
+    canvas = np.array(overlay(image, [part.to_rle() for part in result.parts], max_side))
+    size_wh, canvas_wh = (result.image.width, result.image.height), np.array(canvas.shape[1::-1])
+    camera = Camera.of(result.intrinsics, size_wh) if result.intrinsics else None
+    thickness = max(1, round(canvas_wh.max() / 400))
+
+    def line(places: np.ndarray, colour: tuple[int, int, int], closed: bool = False) -> None:
+        points = [(places.clip(-4, 5) * canvas_wh).astype(np.int32)]
+        cv2.polylines(canvas, points, closed, (0, 0, 0), thickness + 2, cv2.LINE_AA)
+        cv2.polylines(canvas, points, closed, colour, thickness, cv2.LINE_AA)
+
+    for part in reversed(result.parts):
+        if part.motion.hinge:
+            if camera and part.corners:
+                corners = camera.project(np.array(part.corners))
+            else:
+                corners = _mask_corners(part) / size_wh
+            line(corners[SIDE_CORNERS[part.motion.hinge]], HINGE_COLOUR)
+        for handle in part.handles:
+            line(_box_corners(handle.bbox) / size_wh, HANDLE_COLOUR, closed=True)
+        if camera and part.path:
+            places = camera.project(np.array(part.path)[:, :3])
+            line(places, PATH_COLOUR)
+            cv2.circle(canvas, (places[0] * canvas_wh).astype(int).tolist(), 2 * thickness, PATH_COLOUR, -1)
+    for part in result.parts:
+        (x, y), scale = np.add(part.bbox[:2], 0.0) / size_wh * canvas_wh, canvas_wh.max() / 1600
+        for colour, weight in (((0, 0, 0), thickness + 1), ((255, 255, 255), max(1, thickness // 2))):
+            at = int(x + 10 * scale), int(y + 32 * scale)
+            cv2.putText(canvas, f"{part.category} {part.score:.2f}", at, 0, scale, colour, weight, cv2.LINE_AA)
+    return Image.fromarray(canvas)
+
+
+def _box_corners(bbox_xywh: Sequence[float]) -> np.ndarray:
+    """Clockwise from the top left."""
+    return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * bbox_xywh[2:] + bbox_xywh[:2]
+
+
+def _mask_corners(part: "Part") -> np.ndarray:
+    """The mask's pixels that reach farthest towards the corners of its box."""
+    x, y, width, height = part.bbox
+    step = max(width, height) // 512 + 1
+    pixels = np.argwhere(part.to_array()[y : y + height : step, x : x + width : step])[:, ::-1] * step
+    if not len(pixels):
+        return _box_corners(part.bbox)
+    return pixels[(pixels @ _box_corners((-1 / width, -1 / height, 2 / width, 2 / height)).T).argmax(0)] + (x, y)
 
 
 def heat_overlay(image: ImageSource, heat: np.ndarray, points_xy: np.ndarray, max_side: int | None) -> Image.Image:

@@ -14,11 +14,13 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from segserve import ros
 from segserve.errors import BadInput, TooLarge
 
-ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+ImageSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray | ros.ImageMessage
 
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError)  # what decoders raise on a bad file
 IMAGENET_MEAN = (123.675, 116.28, 103.53)
 IMAGENET_STD = (58.395, 57.12, 57.375)
 WORKING_SIDE = 1024  # no network looks at more pixels than this along either axis
@@ -63,9 +65,7 @@ def read_upright(
     try:
         image = _open(source)
         width, height = image.size
-        if max_megapixels and width * height > max_megapixels * 1e6:
-            limit = f"the limit of {max_megapixels} megapixels (SEGSERVE_MAX_MEGAPIXELS)"
-            raise TooLarge(f"{width} x {height} pixels is over {limit}", "image")
+        check_megapixels(image.size, max_megapixels, "image")
         if image is source:
             image = ImageOps.exif_transpose(image)  # a copy: the caller's image stays as it is
             width, height = image.size
@@ -79,14 +79,22 @@ def read_upright(
         image = _to_rgb(image)
     except UnidentifiedImageError:
         raise BadInput(f"not an image in a format that we read ({', '.join(FORMATS)})", "image") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except DAMAGE as error:
         raise BadInput(f"the file is damaged or truncated ({error})", "image") from None
     if needed_side and max(image.size) >= 2 * needed_side:
         image = image.reduce((max(1, image.width // needed_side), max(1, image.height // needed_side)))
     return image, (width, height)
 
 
-def _open(source: bytes | IO[bytes] | Image.Image | np.ndarray) -> Image.Image:
+def check_megapixels(size_wh: tuple[int, int], max_megapixels: int | None, field: str) -> None:
+    if max_megapixels and size_wh[0] * size_wh[1] > max_megapixels * 1e6:
+        limit = f"the limit of {max_megapixels} megapixels (SEGSERVE_MAX_MEGAPIXELS)"
+        raise TooLarge(f"{size_wh[0]} x {size_wh[1]} pixels is over {limit}", field)
+
+
+def _open(source: bytes | IO[bytes] | Image.Image | np.ndarray | ros.ImageMessage) -> Image.Image:
+    if isinstance(source, ros.ImageMessage):
+        return Image.fromarray(ros.colour_pixels(source))
     if isinstance(source, np.ndarray):
         if source.dtype != np.uint8 or source.shape[2:] not in ((), (3,), (4,)) or source.ndim < 2 or not source.size:
             raise BadInput(f"an array must be (height, width, 3) uint8 RGB, not {source.shape} {source.dtype}", "image")

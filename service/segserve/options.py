@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from segserve.runtime.manifest import Quality
 
@@ -14,6 +14,7 @@ MAX_MASKS = 4096
 PriorName = Literal["auto", "dino", "unet", "vocus2", "contour", "superpixel", "deepgaze", "cam", "grid", "dist"]
 MaskFormat = Literal["rle", "polygon", "png"]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Intrinsics = tuple[float, float, float, float]
 
 
 class Options(BaseModel):
@@ -89,3 +90,30 @@ class PromptOptions(SamOptions):
 
 class InstancesOptions(RankingOptions):
     pass
+
+
+class Stamp(Options):
+    """A time, as in a ROS header."""
+
+    sec: int = Field(ge=-(2**63), lt=2**63)
+    nanosec: int = Field(0, ge=0, lt=10**9)
+
+
+class PartsOptions(MaskOptions):
+    depth_scale: float | None = Field(None, gt=0)
+    """Metres for each unit of `depth`. The default is 0.001 for integers and 1 for floats."""
+    intrinsics: Intrinsics | None = None
+    """[fx, fy, cx, cy] in pixels of the upright colour image. `depth` needs them."""
+    frame_id: str | None = Field(None, max_length=256)
+    """The name of the camera's optical frame, which the reply repeats."""
+    stamp: Stamp | None = None
+    """When the photo was taken, which the reply repeats."""
+    min_score: Fraction = 0.3
+    """Drop parts whose `score` is lower."""
+
+    @field_validator("intrinsics", mode="before")
+    @classmethod
+    def _four_numbers(cls, value: object) -> object:
+        if isinstance(value, list | tuple) and len(value) != 4:
+            raise ValueError(f"give the 4 numbers [fx, fy, cx, cy], not {len(value)}")
+        return value

@@ -35,7 +35,9 @@ class Rle(Result):
     counts: str = Field(repr=False)
 
 
-class Mask(Result):
+class Region(Result):
+    """Some of a photo's pixels."""
+
     segmentation: Rle | list[list[float]] | str = Field(repr=False)
     """Compressed COCO RLE, COCO polygons or a base64 PNG, as `mask_format` asked."""
     bbox: tuple[int, int, int, int]
@@ -43,12 +45,6 @@ class Mask(Result):
     area: int
     score: float
     """The final ranking, from 0 to 1."""
-    confidence: float | None = None
-    """The IoU that SAM predicts for this mask."""
-    stability: float | None = None
-    """The IoU of the mask at a strict and a loose threshold."""
-    prompt: Prompt | None = None
-    """What SAM was asked."""
     _size_wh: tuple[int, int]
 
     def to_rle(self) -> dict[str, Any]:
@@ -68,6 +64,15 @@ class Mask(Result):
         """A COCO annotation, without ids."""
         segmentation = self.segmentation if isinstance(self.segmentation, list) else self.to_rle()
         return {"segmentation": segmentation, "bbox": list(self.bbox), "area": self.area, "score": self.score}
+
+
+class Mask(Region):
+    confidence: float | None = None
+    """The IoU that SAM predicts for this mask."""
+    stability: float | None = None
+    """The IoU of the mask at a strict and a loose threshold."""
+    prompt: Prompt | None = None
+    """What SAM was asked."""
 
 
 class Segmentation(Result):

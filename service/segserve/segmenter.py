@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from segserve.api import Api, Route
 from segserve.images import ImageSource
 from segserve.options import Options
+from segserve.part_results import Parts
 from segserve.pipelines.service import Job, Service
 from segserve.results import PriorResult, Segmentation
 from segserve.runtime.backends import make_backend
@@ -16,7 +17,7 @@ from segserve.settings import Settings
 T = TypeVar("T")
 
 
-class Segmenter(Api[Segmentation, PriorResult]):
+class Segmenter(Api[Segmentation, PriorResult, Parts]):
     """Loads the models, exporting them first if there are none. Safe to share between threads.
 
     Args:
@@ -61,5 +62,12 @@ class Segmenter(Api[Segmentation, PriorResult]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, route: Route, options: Options, image: ImageSource | None, image_id: str | None) -> Any:
-        return self.wait(self.service.run(Job(options, image, image_id)))
+    def _call(
+        self,
+        route: Route,
+        options: Options,
+        image: ImageSource | None,
+        image_id: str | None = None,
+        depth: ImageSource | None = None,
+    ) -> Any:
+        return self.wait(self.service.run(Job(options, image, image_id, depth=depth)))

@@ -35,7 +35,9 @@ def read_results(path: Path, truth: Dataset) -> list[Annotation]:
     return [annotation.model_copy(update={"image_id": renumbered[annotation.image_id]}) for annotation in found]
 
 
-def detect(api: Api[Segmentation, Any], dataset: Dataset, pipeline: str, options: dict[str, Any]) -> list[Annotation]:
+def detect(
+    api: Api[Segmentation, Any, Any], dataset: Dataset, pipeline: str, options: dict[str, Any]
+) -> list[Annotation]:
     def run(image: Image) -> list[Annotation]:
         path = dataset.path(image)
         try:
@@ -56,7 +58,7 @@ def to_detections(result: Segmentation, image_id: int) -> list[Annotation]:
     return [Annotation(image_id=image_id, category_id=1, **mask.to_coco()) for mask in result.masks]
 
 
-def boxes_into_sam(api: Api[Segmentation, Any], path: Path, quality: str = "best", **options: Any) -> Segmentation:
+def boxes_into_sam(api: Api[Segmentation, Any, Any], path: Path, quality: str = "best", **options: Any) -> Segmentation:
     """OWIS's boxes with SAM's masks, ranked with no fitted weights, so that no other labels play a part."""
     proposals = api.instances(path, **options)
     if not proposals.masks:

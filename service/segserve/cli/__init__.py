@@ -6,7 +6,7 @@ import typer
 from pydantic import ValidationError
 
 from segserve.batch import console
-from segserve.cli import annotate, evaluate, export, segment, serve, train
+from segserve.cli import annotate, evaluate, export, segment, serve, train_parts
 from segserve.errors import BadInput, SegserveError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
 )
 for command in (serve.serve, segment.segment, export.export, serve.triton, annotate.annotate, evaluate.evaluate):
     app.command()(command)
-app.add_typer(train.app, name="train")
+app.add_typer(train_parts.app, name="train")  # `train`'s commands, and those that this module adds
 
 
 def main() -> None:

@@ -91,7 +91,7 @@ def _distinct(names: list[Path]) -> list[Path]:
 
 
 def _segment(
-    api: Api[Segmentation, Any], photo: Path, options: dict[str, Any], overlay: Path, pieces: Path | None
+    api: Api[Segmentation, Any, Any], photo: Path, options: dict[str, Any], overlay: Path, pieces: Path | None
 ) -> Any:
     result = api.segment(photo, **options)
     if pieces:

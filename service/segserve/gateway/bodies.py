@@ -5,6 +5,7 @@ import base64
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import Any
 
@@ -21,9 +22,9 @@ from segserve.settings import Settings
 from segserve.timing import stage
 
 IN_MEMORY_BYTES = 1 << 20  # a larger body waits for its turn on disk
-MAX_TEXT_BYTES = 8 << 20  # of everything but the image
+MAX_TEXT_BYTES = 8 << 20  # of everything but the files
 MAX_JSON_VALUES = 1 << 20
-JSON_FIELDS = ("prompts",)
+JSON_FIELDS = ("prompts", "intrinsics", "stamp")
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,17 @@ class Body:
 
     async def job(self, route: Route, owner: str) -> Job:
         if isinstance(self.content, FormData):
-            fields = await _form_fields(self.content)
+            fields = await _form_fields(self.content, route.files)
         else:
             await self.content.seek(0)
             data = await self.content.read()
-            fields = _json_fields(data) if len(data) < IN_MEMORY_BYTES else await asyncio.to_thread(_json_fields, data)
-        image = fields.pop("image", None)
+            parse = partial(_json_fields, data, route.files)
+            fields = parse() if len(data) < IN_MEMORY_BYTES else await asyncio.to_thread(parse)
+        files = {name: fields.pop(name, None) for name in route.files}
         image_id = fields.pop("image_id", None) if route is PROMPT else None
         if not isinstance(image_id, str | None):
             raise BadInput("this must be the text of an earlier reply's `image.id`", "image_id")
-        return Job(route.validate(fields), image, image_id, owner)
+        return Job(route.validate(fields), image_id=image_id, owner=owner, **files)
 
 
 @asynccontextmanager
@@ -88,26 +90,26 @@ async def _chunks(request: Request, limit_mb: int) -> AsyncGenerator[bytes, None
         yield chunk
 
 
-async def _form_fields(form: FormData) -> dict[str, Any]:
+async def _form_fields(form: FormData, files: tuple[str, ...]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in form.multi_items():
         if name in fields:
             raise BadInput("this field is given twice", name[:60])
-        if name == "image":
-            fields[name] = value.file if isinstance(value, UploadFile) else await asyncio.to_thread(_from_base64, value)
+        if name in files:
+            fields[name] = (
+                value.file if isinstance(value, UploadFile) else await asyncio.to_thread(_from_base64, value, name)
+            )
             continue
         text = value if isinstance(value, str) else (await value.read(MAX_TEXT_BYTES)).decode("utf-8-sig", "replace")
         fields[name] = _parse_json(text.encode(), name) if name in JSON_FIELDS else text
     return fields
 
 
-def _json_fields(data: bytes) -> dict[str, Any]:
+def _json_fields(data: bytes, files: tuple[str, ...]) -> dict[str, Any]:
     fields = _parse_json(data.removeprefix(b"\xef\xbb\xbf"), "body")
     if not isinstance(fields, dict):
         raise BadInput("this must be a JSON object", "body")
-    if fields.get("image") is not None:
-        fields["image"] = _from_base64(fields["image"])
-    return fields
+    return fields | {name: _from_base64(fields[name], name) for name in files if fields.get(name) is not None}
 
 
 def _parse_json(data: bytes, field: str) -> Any:
@@ -119,12 +121,10 @@ def _parse_json(data: bytes, field: str) -> Any:
         raise BadInput(f"this is not valid JSON ({error})", field) from None
 
 
-def _from_base64(text: Any) -> bytes:
+def _from_base64(text: Any, field: str) -> bytes:
     try:
         encoded = text.partition(",")[2] if text.startswith("data:") else text
         digits = "".join(encoded.split()).rstrip("=")
         return base64.b64decode(digits + "=" * (-len(digits) % 4), "-_", validate=True)
     except (AttributeError, ValueError):
-        raise BadInput(
-            "send a file (curl -F image=@photo.jpg) or base64 text; we fetch no URL or path", "image"
-        ) from None
+        raise BadInput(f"send a file (curl -F {field}=@FILE) or base64 text; we fetch no URL or path", field) from None

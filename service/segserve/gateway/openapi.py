@@ -17,6 +17,11 @@ EXAMPLE_IMAGE = (
     "TAyDgsHCwMDIwMDwf7C4Z7AxGAdZfAEACZEDf1JKdcAAAAAASUVORK5CYII="
 )
 EXAMPLE_PROMPTS = [{"points": [[32, 32]], "labels": [1]}, {"box": [16, 16, 48, 48]}]
+EXAMPLE_TEXTS = {"prompts": EXAMPLE_PROMPTS, "intrinsics": [525, 525, 319.5, 239.5], "stamp": {"sec": 0, "nanosec": 0}}
+FILES = {
+    "image": "The photo's file.",
+    "depth": "Depth registered to the photo: 16-bit PNG or TIFF (millimetres), or float .npy or TIFF (metres).",
+}
 ERRORS = {
     401: "The API key is missing or wrong.",
     408: "The upload was too slow.",
@@ -44,19 +49,20 @@ def operation(route: Route) -> dict[str, Any]:
     else:
         fields["required"] = ["image"]
 
-    def with_image(**image: str) -> dict[str, Any]:
-        return fields | {"properties": {"image": {"type": "string", **image}} | fields["properties"]}
+    def with_files(**encoding: str) -> dict[str, Any]:
+        files = {name: {"type": "string", "description": FILES[name], **encoding} for name in route.files}
+        return fields | {"properties": files | fields["properties"]}
 
-    form = with_image(format="binary", description="The photo's file.")
+    form = with_files(format="binary")
     for name in set(JSON_FIELDS) & set(form["properties"]):
         form["properties"][name] = {
             "type": "string",
-            "description": "JSON text.",
-            "examples": [json.dumps(example[name])],
+            "description": f"JSON text. {form['properties'][name].get('description', '')}".strip(),
+            "examples": [json.dumps(EXAMPLE_TEXTS[name])],
         }
     content = {
         "multipart/form-data": {"schema": form},
-        "application/json": {"schema": with_image(contentEncoding="base64"), "example": example},
+        "application/json": {"schema": with_files(contentEncoding="base64"), "example": example},
     }
     problem = {MEDIA_TYPE: {"schema": {"$ref": REFERENCE.format(model="Problem")}}}
     return {

@@ -13,6 +13,7 @@ from segserve.gateway.access import Keys
 from segserve.gateway.admission import Lane
 from segserve.gateway.bodies import Body, receive_body
 from segserve.options import PromptOptions
+from segserve.part_results import Parts
 from segserve.pipelines.service import Job, Service
 from segserve.runtime.sam import CLICK_PROMPTS
 
@@ -68,7 +69,8 @@ class Routes:
 
     async def _run(self, job: Job) -> Response:
         result = await self._service.run(job)
-        return Response(result.model_dump_json(exclude_none=True), media_type="application/json")
+        keeps_nulls = isinstance(result, Parts)  # there, null says "unknown"
+        return Response(result.model_dump_json(exclude_none=not keeps_nulls), media_type="application/json")
 
 
 def _is_click(job: Job) -> bool:

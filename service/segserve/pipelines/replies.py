@@ -10,7 +10,7 @@ from segserve.images import png_base64
 from segserve.masks.crops import MaskCrop
 from segserve.masks.nms import suppress
 from segserve.masks.polygons import to_polygons
-from segserve.masks.rle import decode_rle, to_runs
+from segserve.masks.rle import Runs, decode_rle, to_runs
 from segserve.options import MaskFormat, Prompt
 from segserve.results import ImageInfo, Mask, Rle, Segmentation
 from segserve.runtime.protocol import SamMask
@@ -47,6 +47,24 @@ def image_info(image_id: str, size_wh: tuple[int, int]) -> ImageInfo:
     return ImageInfo(id=image_id, width=size_wh[0], height=size_wh[1])
 
 
+def check_mask_count(count: int, size_wh: tuple[int, int], mask_format: MaskFormat) -> None:
+    if mask_format == "png" and count * size_wh[0] * size_wh[1] > MAX_PNG_GIGAPIXELS * 1e9:
+        advice = "use `rle`, or ask for fewer masks"
+        raise TooLarge(f"{count} PNG masks of this size pass {MAX_PNG_GIGAPIXELS} gigapixels: {advice}", "mask_format")
+
+
+def mask_fields(crop: MaskCrop, runs: Runs, mask_format: MaskFormat) -> dict[str, Any]:
+    """A `Region`'s `segmentation`, `bbox` and `area`."""
+    segmentation: Any
+    if mask_format == "polygon":
+        segmentation = to_polygons(crop, runs.size_wh)
+    elif mask_format == "png":
+        segmentation = png_base64(decode_rle(runs.to_coco()))
+    else:
+        segmentation = Rle(**runs.to_coco())
+    return {"segmentation": segmentation, "bbox": runs.bbox_xywh, "area": runs.area}
+
+
 async def reply(
     image: ImageInfo,
     found: Sequence[Found],
@@ -57,9 +75,7 @@ async def reply(
 ) -> Segmentation:
     """Encode `found` in order, until `max_masks` of at least `min_area` pixels are done."""
     size_wh, count = (image.width, image.height), min(len(found), max_masks or len(found))
-    if mask_format == "png" and count * image.width * image.height > MAX_PNG_GIGAPIXELS * 1e9:
-        advice = "use `rle`, or ask for fewer masks"
-        raise TooLarge(f"{count} PNG masks of this size pass {MAX_PNG_GIGAPIXELS} gigapixels: {advice}", "mask_format")
+    check_mask_count(count, size_wh, mask_format)
 
     def encode() -> Segmentation:
         masks: list[Mask] = []
@@ -69,18 +85,9 @@ async def reply(
             runs = to_runs(item.crop, size_wh)
             if runs.area < min_area:
                 continue
-            segmentation: Any
-            if mask_format == "polygon":
-                segmentation = to_polygons(item.crop, size_wh)
-            elif mask_format == "png":
-                segmentation = png_base64(decode_rle(runs.to_coco()))
-            else:
-                segmentation = Rle(**runs.to_coco())
             masks.append(
                 Mask(
-                    segmentation=segmentation,
-                    bbox=runs.bbox_xywh,
-                    area=runs.area,
+                    **mask_fields(item.crop, runs, mask_format),
                     score=item.score,
                     confidence=item.sam.confidence if item.sam else None,
                     stability=item.sam.stability if item.sam else None,

@@ -27,6 +27,7 @@ class Job:
     image: ImageSource | IO[bytes] | None = None
     image_id: str | None = None
     owner: str = ""
+    depth: ImageSource | IO[bytes] | None = None
 
 
 @dataclass(frozen=True)
