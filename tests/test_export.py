@@ -1,4 +1,5 @@
 import asyncio
+import hashlib
 import json
 import os
 import pickle
@@ -9,7 +10,8 @@ import onnx
 import pytest
 import torch
 from benchmarks.processes import SEGSERVE, Process, settings_environment
-from transformers import ViTConfig, ViTModel
+from safetensors.torch import save_file
+from transformers import Dinov2Config, Dinov2Model, ViTConfig, ViTModel
 
 from segserve import Segmenter
 from segserve.errors import ModelError
@@ -17,9 +19,11 @@ from segserve.runtime.engines import float32_engine
 from segserve.runtime.graphs import load_checked
 from segserve.runtime.manifest import Manifest, Release
 from segserve_export import repository
+from segserve_export.checkpoints import weights_hash
 from segserve_export.detectron2_weights import load_weights
 from segserve_export.heads import save_head
 from segserve_export.networks import unet
+from segserve_export.networks.owis import OwisHead, load_owis
 from segserve_export.networks.sam import load_sam
 from support import linked_copy, run_cli
 
@@ -57,6 +61,25 @@ def test_releases_add_up_and_roll_back(tmp_path):
     assert repository.activate(folder, 1).models["unet"].label == "a.safetensors@1"
     assert "versions: [1]" in (folder / "unet/config.pbtxt").read_text()
     assert Release(folder, 2).models["unet"].version == 2
+    assert export(folder, unet="default").models["unet"].label == "unet.safetensors@3"
+
+
+def test_a_head_of_format_version_1_still_opens(tmp_path):
+    torch.manual_seed(0)
+    dino = Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6))
+    dino.save_pretrained(tmp_path)
+    weights = OwisHead(3 * 384, (16, 48, 128, 192)).state_dict()
+    layout = repr(sorted((name, tuple(tensor.shape)) for name, tensor in weights.items()))
+    assert hashlib.sha256(layout.encode()).hexdigest()[:16] == "c84265f97123ec04"  # that of release 0.1.0's own head
+    details = {
+        "format_version": 1,
+        "architecture": "owis",
+        "dino": str(tmp_path),
+        "dino_checkpoint": weights_hash(dino),
+    }
+    save_file(weights, tmp_path / "head.safetensors", {"segserve": json.dumps(details)})
+    loaded = load_owis(str(tmp_path / "head.safetensors")).head.state_dict()
+    assert all(torch.equal(loaded[name], tensor) for name, tensor in weights.items())
 
 
 def test_a_graph_that_differs_from_its_original_is_not_published(tmp_path, monkeypatch):

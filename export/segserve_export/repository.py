@@ -19,6 +19,7 @@ from segserve_export.checkpoints import source_name
 from segserve_export.sources import PARTS, units_of
 
 STAGING = ".staging"
+DEFAULT = "default"  # in place of a checkpoint: the one that this version of segserve comes with
 
 
 def export(
@@ -40,7 +41,7 @@ def export(
     with _lock(repository):
         manifest = Manifest.read(repository) if (repository / MANIFEST_FILE).exists() else Manifest()
         current = manifest.releases.get(manifest.current, {})
-        wanted = dict(sources)
+        wanted = {name: _default(name) if source == DEFAULT else source for name, source in sources.items()}
         for name, part in PARTS.items():
             lacking = fill and part.graphs[0] not in current and part.default
             if name not in wanted and (lacking or (repair and _is_damaged(repository, manifest, part.graphs))):
@@ -121,6 +122,12 @@ def _is_damaged(repository: Path, manifest: Manifest, graphs: tuple[str, ...]) -
     present = [name for name in graphs if name in models]
     intact = all(not damaged_file(repository / name / str(models[name].version), models[name]) for name in present)
     return not intact or len({models[name].checkpoint for name in present}) > 1
+
+
+def _default(name: str) -> str:
+    if (default := PARTS[name].default) is None:
+        raise BadInput("there is no default checkpoint", f"--{name}")
+    return default
 
 
 def _source_to_repeat(name: str, exported: ModelInfo | None) -> str:

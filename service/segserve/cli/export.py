@@ -38,7 +38,10 @@ def export(
     activate: Annotated[int | None, typer.Option(metavar="RELEASE", help="Only make this release current.")] = None,
     models: Models = None,
 ) -> None:
-    """Turn checkpoints into a new release of the model repository, checked against the original models."""
+    """Turn checkpoints into a new release of the model repository, checked against the original models.
+
+    `default`, in place of a checkpoint, is the one that this version of segserve comes with.
+    """
     with needs_extra("export"):
         from segserve_export import repository
 
