@@ -28,7 +28,7 @@ class ArticulatedObject(Measured):
     pose: Pose | None = None
     """[x, y, z, qx, qy, qz, qw] of its box's centre, with +z up and x and y along its sides."""
     size: Vector | None = None
-    """The box of what is visible, along the object's own axes."""
+    """Of that box, along the object's own axes. It holds what is in view."""
 
 
 class Handle(Result):

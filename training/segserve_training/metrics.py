@@ -73,25 +73,19 @@ def score_detections(
     """
     images = {image.id: image for image in dataset.coco.images}
     truths = [
-        _record(a, images[a.image_id], boxes)
+        coco_record(a, images[a.image_id], boxes)
         | {"left_out": a.category_id in (ignored_ids or ()), "class": a.category_id}
         | ({} if a.area is None else {"area": a.area})
         for a in dataset.coco.annotations
     ]
     if all(truth["iscrowd"] or truth["left_out"] for truth in truths):
         raise BadInput("there are no annotations to score against")
-    found = []
-    for detection in detections:
-        if detection.image_id not in images:
-            raise BadInput(f"a result belongs to image {detection.image_id}, which is not in the data set")
-        if detection.score is None:
-            raise BadInput(f"a result for image {detection.image_id} has no `score`")
-        found.append(_record(detection, images[detection.image_id], boxes) | {"score": detection.score, "iscrowd": 0})
+    found = [result_record(detection, images, boxes) for detection in detections]
     count = len(found)
     found = _without_matches(found, [t for t in truths if free and t["left_out"] and not t["iscrowd"]], boxes)
 
     with contextlib.redirect_stdout(io.StringIO()):
-        evaluation = _Evaluation(_index(images, truths), _index(images, found), "bbox" if boxes else "segm")
+        evaluation = _Evaluation(coco_index(images, truths), coco_index(images, found), "bbox" if boxes else "segm")
         evaluation.params.maxDets = [MAX_DETECTIONS]
         evaluation.evaluate()
         evaluation.accumulate()
@@ -104,7 +98,7 @@ def score_detections(
     return Report(by_size, _recall_by_class(dataset, truths, evaluation.evalImgs[: len(images)]), count / len(images))
 
 
-def _record(annotation: Annotation, image: Image, boxes: bool) -> dict[str, Any]:
+def coco_record(annotation: Annotation, image: Image, boxes: bool) -> dict[str, Any]:
     record = {"image_id": image.id, "category_id": 1, "iscrowd": annotation.iscrowd}
     if boxes and annotation.bbox:
         return record | {"bbox": list(annotation.bbox), "area": annotation.bbox[2] * annotation.bbox[3]}
@@ -112,6 +106,14 @@ def _record(annotation: Annotation, image: Image, boxes: bool) -> dict[str, Any]
     if rle is None:
         raise BadInput(f"an annotation of image {image.id} has no mask; to compare boxes, use --boxes")
     return record | {"segmentation": rle, "bbox": coco_mask.toBbox(rle).tolist(), "area": float(coco_mask.area(rle))}
+
+
+def result_record(detection: Annotation, images: dict[int, Image], boxes: bool) -> dict[str, Any]:
+    if detection.image_id not in images:
+        raise BadInput(f"a result belongs to image {detection.image_id}, which is not in the data set")
+    if detection.score is None:
+        raise BadInput(f"a result for image {detection.image_id} has no `score`")
+    return coco_record(detection, images[detection.image_id], boxes) | {"score": detection.score, "iscrowd": 0}
 
 
 def _without_matches(found: list[dict[str, Any]], truths: list[dict[str, Any]], boxes: bool) -> list[dict[str, Any]]:
@@ -126,12 +128,12 @@ def _without_matches(found: list[dict[str, Any]], truths: list[dict[str, Any]], 
     ]
 
 
-def _index(images: dict[int, Image], records: list[dict[str, Any]]) -> COCO:
+def coco_index(images: dict[int, Image], records: list[dict[str, Any]]) -> COCO:
     index = COCO()
     index.dataset = {
         "images": [{"id": image.id, "width": image.width, "height": image.height} for image in images.values()],
         "annotations": [record | {"id": number} for number, record in enumerate(records, 1)],  # 0 means "no match"
-        "categories": [{"id": 1}],
+        "categories": [{"id": number} for number in {1, *(record["category_id"] for record in records)}],
     }
     index.createIndex()
     return index

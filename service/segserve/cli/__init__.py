@@ -6,7 +6,7 @@ import typer
 from pydantic import ValidationError
 
 from segserve.batch import console
-from segserve.cli import annotate, evaluate, export, segment, serve, train_parts
+from segserve.cli import annotate, evaluate, export, parts, segment, serve, train_parts
 from segserve.errors import BadInput, SegserveError
 
 app = typer.Typer(
@@ -15,8 +15,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve.serve, segment.segment, export.export, serve.triton, annotate.annotate, evaluate.evaluate):
+for command in (serve.serve, segment.segment, parts.parts, export.export, serve.triton, annotate.annotate):
     app.command()(command)
+app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(train_parts.app, name="train")  # `train`'s commands, and those that this module adds
 
 

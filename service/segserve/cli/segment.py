@@ -1,8 +1,6 @@
 """`segserve segment`."""
 
-import hashlib
 import os
-from collections import Counter
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,14 +11,12 @@ from segserve import drawing
 from segserve.api import Api
 from segserve.batch import Batch, Task, console
 from segserve.cli.common import ApiKey, Models, Triton, Url, connect, exit_if_photos_failed, given, with_request_fields
+from segserve.cli.photos import JOURNAL, OVERLAY_SIDE, distinct, find_sources
 from segserve.errors import BadInput
-from segserve.files import find_photos, replacing, write_json
+from segserve.files import replacing, write_json
 from segserve.options import SegmentOptions
 from segserve.results import COCO_CATEGORIES, Segmentation
 from segserve.runtime.manifest import sha256
-
-OVERLAY_SIDE = 2048
-JOURNAL = ".segserve-journal"
 
 
 @with_request_fields(SegmentOptions)
@@ -36,7 +32,7 @@ def segment(
 ) -> None:
     """Segment photos into overlays and a COCO file. Run it again to resume."""
     options = SegmentOptions(**given(**fields)).model_dump(exclude_unset=True)
-    root, paths = _find(photos, out)
+    root, paths = find_sources(photos, out)
     if (out / "coco.json").exists() and not (out / JOURNAL).exists():
         raise BadInput(f"{out / 'coco.json'} is not from segserve, and would be overwritten", "--out")
     batch, images, annotations = Batch(out / JOURNAL), list[Any](), list[Any]()
@@ -44,7 +40,7 @@ def segment(
         checkpoints = {name: model["checkpoint"] for name, model in api.models()["models"].items()}
         names = [path.relative_to(root) for path in paths]
         tasks = []
-        for path, stem in zip(paths, _distinct(names), strict=True):
+        for path, stem in zip(paths, distinct(names), strict=True):
             overlay, pieces = out / "overlays" / f"{stem}.jpg", out / "cutouts" / stem if cutouts else None
             key = [str(stem), options, checkpoints, cutouts]
             tasks.append(
@@ -66,28 +62,6 @@ def segment(
     )
     console.print(f"{len(annotations)} masks in {len(images)} photos: {out / 'coco.json'}, {out / 'overlays'}")
     exit_if_photos_failed(batch)
-
-
-def _find(sources: list[Path], out: Path) -> tuple[Path, list[Path]]:
-    """The photos, and the folder that holds them all. Our own pictures from an earlier run are not photos."""
-    sources = [source.resolve() if source.is_dir() else source.parent.resolve() / source.name for source in sources]
-    ours = [out.resolve() / "overlays", out.resolve() / "cutouts"]
-    found = [path for source in sources for path in (find_photos(source) if source.is_dir() else [source])]
-    paths = [path for path in dict.fromkeys(found) if not any(map(path.is_relative_to, ours))]
-    if not paths:
-        raise BadInput(f"there are no photos in {', '.join(map(str, sources))}")
-    return Path(os.path.commonpath([source if source.is_dir() else source.parent for source in sources])), paths
-
-
-def _distinct(names: list[Path]) -> list[Path]:
-    """Names without their suffix, unless two would then be the same, even on a disk that ignores case."""
-    counts = Counter(str(name.with_suffix("")).casefold() for name in names)
-    return [
-        name.with_suffix("")
-        if counts[str(name.with_suffix("")).casefold()] == 1
-        else name.with_name(f"{name.name}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}")
-        for name in names
-    ]
 
 
 def _segment(

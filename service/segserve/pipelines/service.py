@@ -4,10 +4,14 @@ import asyncio
 from dataclasses import dataclass
 from typing import IO
 
+from segserve.depth import open_depth
 from segserve.errors import BadInput, ImageNotCached
+from segserve.geometry.camera import DepthMap
 from segserve.images import ImageSource, Photo, open_photo, size_in_id
-from segserve.options import InstancesOptions, Options, PriorOptions, PromptOptions, SegmentOptions
+from segserve.options import InstancesOptions, Options, PartsOptions, PriorOptions, PromptOptions, SegmentOptions
+from segserve.part_results import Parts
 from segserve.pipelines.instances import instances
+from segserve.pipelines.parts import parts
 from segserve.pipelines.prior import prior
 from segserve.pipelines.prompt import prompt
 from segserve.pipelines.sam import Subject
@@ -35,7 +39,7 @@ class Service:
     backend: Backend
     settings: Settings
 
-    async def run(self, job: Job) -> Segmentation | PriorResult:
+    async def run(self, job: Job) -> Segmentation | PriorResult | Parts:
         options = job.options
         if job.image is None:
             if job.image_id is None or not isinstance(options, PromptOptions):
@@ -48,8 +52,9 @@ class Service:
         if job.image_id is not None:
             raise BadInput("give either `image` or `image_id`, not both", "image_id")
         photo = await self.open(job.image)
+        depth = await self._open_depth(job, photo)
 
-        async def work(runtime: Runtime) -> Segmentation | PriorResult:
+        async def work(runtime: Runtime) -> Segmentation | PriorResult | Parts:
             scene = Scene(photo, runtime, self.settings)
             match options:
                 case PromptOptions():
@@ -60,6 +65,8 @@ class Service:
                     return await instances(scene, options)
                 case PriorOptions():
                     return await prior(scene, options)
+                case PartsOptions():
+                    return await parts(scene, depth, options)
             raise TypeError(f"no pipeline takes {type(options).__name__}")
 
         return await self.backend.run(photo.id, work)
@@ -67,3 +74,10 @@ class Service:
     async def open(self, image: ImageSource | IO[bytes]) -> Photo:
         with stage("decode"):
             return await asyncio.to_thread(open_photo, image, self.settings.max_megapixels)
+
+    async def _open_depth(self, job: Job, photo: Photo) -> DepthMap | None:
+        if job.depth is None or not isinstance(job.options, PartsOptions):
+            return None
+        scale, intrinsics, limit = job.options.depth_scale, job.options.intrinsics, self.settings.max_megapixels
+        with stage("depth"):
+            return await asyncio.to_thread(open_depth, job.depth, scale, intrinsics, photo.size_wh, limit)
