@@ -13,7 +13,8 @@ from segserve.geometry.surfaces import Patches, square_angle
 from segserve.parts.detections import DIRECTIONS, FoundObject
 
 PARALLEL = np.cos(np.radians(7))
-DOOR_VOTE, NEIGHBOUR_VOTE = 0.1, 0.3  # beside a patch of the carcass; a door may be ajar
+# A patch of the carcass has one vote. A door may be ajar and a neighbour askew, so they have few, however large.
+DOOR_VOTES, NEIGHBOUR_VOTES = 3, 8
 NEIGHBOURHOOD_M, WALL_M = 0.3, 0.6
 MIN_VOTES = 3
 USUAL_DEPTH_M = {"microwave": 0.35, "doorway": 0.12, "storage": 0.45}
@@ -54,6 +55,8 @@ class Body:
         closed = [member.panel for member in self.members if member.panel.normal @ self.front > PARALLEL]
         corners = np.vstack([member.panel.corners for member in self.members])
         front_level = min([panel.centre @ self.front for panel in closed] or corners @ self.front)
+        if len(self.points) > 10 and all(member.is_drawer for member in self.members):  # they may all be out
+            front_level = min(front_level, np.sort(self.points @ self.front)[-1 - len(self.points) // 50] + 0.02)
         behind = front_level - self.points @ self.front
         points = self.points[(behind > -0.1) & (behind < 2 * usual)] @ self.rotation
         corners = (corners - np.outer(corners @ self.front - front_level, self.front)) @ self.rotation
@@ -105,16 +108,19 @@ def _votes(
     found: FoundObject, shape: Shape, members: Sequence[Member], patches: Patches
 ) -> tuple[np.ndarray, np.ndarray]:
     """How much each patch says about the object's frame, and whether it is on one of its doors."""
-    reach, vote = (WALL_M, 1) if found.category == "doorway" else (NEIGHBOURHOOD_M, NEIGHBOUR_VOTE)
+    in_wall = found.category == "doorway"
     near, on_door = np.zeros((2, len(patches.places)), bool)
     for member in members:
-        heights = np.abs(member.panel.plane.heights(patches.points))
-        near |= np.maximum(member.panel.beyond(patches.points), heights) < reach
+        heights, outside = np.abs(member.panel.plane.heights(patches.points)), member.panel.beyond(patches.points)
+        near |= np.maximum(outside, heights) < (WALL_M if in_wall else NEIGHBOURHOOD_M)
         if not member.is_drawer:
-            on_door |= (member.shape.inset(patches.places) > 0) | (
-                (heights < 0.01) & (member.panel.beyond(patches.points) < 0.03)
-            )
-    return np.where(on_door, DOOR_VOTE, np.where(shape.surely_holds(patches.places), 1, vote * near)), on_door
+            on_door |= (member.shape.inset(patches.places) > 0) | ((heights < 0.01) & (outside < 0.03))
+    own = shape.surely_holds(patches.places) | (near & in_wall)
+    level, weights = np.abs(patches.normals @ found.rotation[:, 2]) > 0.7, own.astype(float)
+    for group in (near & ~own & ~on_door & kind for kind in (level, ~level)):  # or the floor would drown the rest
+        weights[group] = min(0.3, NEIGHBOUR_VOTES / max(group.sum(), 1))
+    doors = sum(not member.is_drawer for member in members)
+    return np.where(on_door, min(0.3, DOOR_VOTES * doors / max(on_door.sum(), 1)), weights), on_door
 
 
 def _square_frame(axes: np.ndarray, patches: Patches, weights: np.ndarray) -> np.ndarray:
@@ -128,5 +134,5 @@ def _square_frame(axes: np.ndarray, patches: Patches, weights: np.ndarray) -> np
         turn = Rotation.from_rotvec(hinge * square_angle(angles[square], weights[voting][square]))
         frames.append(axes @ turn.as_matrix().T)
     support = (np.abs(np.array(frames) @ patches.normals.T).max(1) > PARALLEL) @ weights[voting]
-    support[0] = 1.1 * support[0] + MIN_VOTES / 2
+    support[0] += MIN_VOTES / 2
     return frames[support.argmax()]

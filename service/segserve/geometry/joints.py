@@ -41,7 +41,7 @@ def drawer_joint(panel: Panel, body: Body) -> Joint:
     others = [m.panel for m in body.members if m.panel is not panel and m.panel.normal @ axis > PARALLEL]
     proud = np.array([(panel.centre - other.centre) @ axis for other in others])
     outside = panel.beyond(body.points)
-    around = body.points[(outside > 0.01) & (outside < 0.3)]
+    around = body.points[(outside > -0.01) & (outside < 0.3)]
     for other in others:  # the box of another open drawer is no carcass
         around = around[other.beyond(around) > 0]
     carcass = np.sort((panel.centre - around) @ axis)[len(around) // 20] if len(around) >= 10 else None
