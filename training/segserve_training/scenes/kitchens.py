@@ -36,7 +36,7 @@ def add_run(kit: Kit, wall: Body, fitting: Fitting, start: float, length: float)
     """Returns where the run ends, which is at least `length` from its start."""
     dice, at = kit.dice, start
     others = {"oven": 3, "dishwasher": 2.5, "fridge": 3, "washer": 1, "tower": 1.5}
-    kind = dice.choice(("units", "units", "fridge", "tower"))
+    kind = dice.weighted({"units": 6, "fridge": 2, "tower": 1})
     while at < start + length:
         left = at
         if kind == "units":

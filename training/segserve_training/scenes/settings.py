@@ -28,8 +28,8 @@ def kitchen(kit: Kit) -> None:
     splashback = palette.patterned(textures.tiles, "white", "cream", "grey", "muted") if dice.chance(0.6) else paint
     upper_style, upper = kit.style() if dice.chance(0.12) else style, (low, low + dice.uniform(0.55, 0.95))
     fitting = Fitting(style, upper_style, palette.counter(), splashback, dice.uniform(0.82, 0.89), upper)
-    corner = DEPTH + 0.06 if dice.chance(0.5) else 0
-    end = add_run(kit, root, fitting, corner, dice.uniform(1.5, 3))
+    corner = DEPTH + 0.06 if dice.chance(0.6) else 0
+    end = add_run(kit, root, fitting, corner, dice.uniform(2, 3.6))
     if corner:  # the second run of an L, which ends at the corner
         at_left = dice.chance(0.5)
         side = root.child(yaw=math.pi / 2 if at_left else -math.pi / 2)
@@ -68,9 +68,9 @@ def room(kit: Kit, doors: float = 1.5) -> None:
         if space > 0.7:
             add_hanging(kit, root, (at - space, at), (dice.uniform(0.1, 1.2), 2.1))
     add_hanging(kit, root, (-1.4, -0.1), (dice.uniform(0.1, 1.2), 2.1))
-    for x in (-dice.scale(0.2, 2.5), at + dice.scale(0.2, 2.5)):
+    for side in (-dice.scale(0.2, 2.5), at + dice.scale(0.2, 2.5)):
         if dice.chance(0.45):
-            root.box(around(x, WALL), (-FAR, 0), (0, WALL_HEIGHT), paint)
+            root.box(around(side, WALL), (-FAR, 0), (0, WALL_HEIGHT), paint)
     _wall(kit, paint, holes)
     _occluders(kit, (0, at), 0.4)
 

@@ -1,5 +1,6 @@
 """Renders any world through one GL context a process, since making one costs more than many pictures."""
 
+import atexit
 import math
 import os
 from dataclasses import dataclass
@@ -46,6 +47,7 @@ class Stage:
         self._camera = mujoco.MjvCamera()
         self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
         self._loaded: dict[str, np.ndarray] = {}
+        atexit.register(self._free)  # at the interpreter's end, PyOpenGL is already gone
 
     def render(self, world: World, view: View, backdrop: np.ndarray) -> Render:
         self._gl.make_current()
@@ -84,6 +86,10 @@ class Stage:
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, buffer)
         mujoco.mjr_render(viewport, scene, buffer)
         mujoco.mjr_readPixels(colour, depth, viewport, buffer)
+
+    def _free(self) -> None:
+        for resource in (self._colour, self._labels, self._gl):
+            resource.free()
 
 
 @cache

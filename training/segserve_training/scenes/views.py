@@ -56,7 +56,7 @@ def _propose(world: World, dice: Dice, piece: Piece, target: Part) -> View:
     focal = round(max(size_wh) / 2 / math.tan(math.radians(dice.triangular(36, 92, 62)) / 2), 2)
     fitting = focal * max(size[0] / size_wh[0], size[2] / size_wh[1])  # the distance at which it fills the picture
     shot = dice.weighted(
-        {"close": 2.5, "whole": 4, "wide": 3.5} if world.indoors else {"close": 1.3, "whole": 7, "wide": 1.7}
+        {"close": 2, "whole": 4.5, "wide": 3.5} if world.indoors else {"close": 1.3, "whole": 7, "wide": 1.7}
     )
     if shot == "close":
         aim = world.locate(target.body)

@@ -18,7 +18,7 @@ from segserve_training.scenes.styles import STYLES
 from segserve_training.scenes.views import choose_view
 from segserve_training.scenes.world import World
 
-VIEWS = {"train": 5, "unseen": 2}  # of one world: more are cheaper, and fewer make a test set more varied
+VIEWS = 3  # of one world
 IDS_A_PICTURE = 10_000
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1") | {
     "LP_NUM_THREADS": "0"  # Mesa's software rasteriser
@@ -46,8 +46,8 @@ def write_scenes(
         raise BadInput(f"{backgrounds} holds no photos", "backgrounds")
     folder = out.with_suffix("")
     folder.mkdir(parents=True, exist_ok=True)
-    ids, views = range(1, count + 1), VIEWS[styles]
-    batches = [ids[start : start + views] for start in range(0, count, views)]
+    ids = range(1, count + 1)
+    batches = [ids[start : start + VIEWS] for start in range(0, count, VIEWS)]
     workers = min(workers or cpu_count(), len(batches))
     work = partial(_write_world, folder, styles, seed, depth, [str(photo) for photo in photos])
     with ProcessPoolExecutor(workers, env=ONE_THREAD) as pool:
