@@ -58,9 +58,10 @@ def parts_overlay(image: ImageSource, result: "Parts", max_side: int | None) -> 
         cv2.polylines(canvas, points, closed, colour, thickness, cv2.LINE_AA)
 
     for part in reversed(result.parts):
-        if part.motion.hinge:
+        if part.motion.hinge and (part.motion.origin or not part.corners):  # else the hinge is out of view
             if camera and part.corners:
-                corners = camera.project(np.array(part.corners))
+                points, ends = np.array(part.corners), SIDE_CORNERS[part.motion.hinge]
+                corners = camera.project(points + part.motion.origin - points[ends].mean(0))
             else:
                 corners = _mask_corners(part) / size_wh
             line(corners[SIDE_CORNERS[part.motion.hinge]], HINGE_COLOUR)
@@ -72,9 +73,10 @@ def parts_overlay(image: ImageSource, result: "Parts", max_side: int | None) -> 
             cv2.circle(canvas, (places[0] * canvas_wh).astype(int).tolist(), 2 * thickness, PATH_COLOUR, -1)
     for part in result.parts:
         (x, y), scale = np.add(part.bbox[:2], 0.0) / size_wh * canvas_wh, canvas_wh.max() / 1600
-        for colour, weight in (((0, 0, 0), thickness + 1), ((255, 255, 255), max(1, thickness // 2))):
-            at = int(x + 10 * scale), int(y + 32 * scale)
-            cv2.putText(canvas, f"{part.category} {part.score:.2f}", at, 0, scale, colour, weight, cv2.LINE_AA)
+        text, left, top = f"{part.category} {part.score:.2f}", int(x) + 3, int(y) + 3
+        (width, height), descent = cv2.getTextSize(text, 0, scale, 1)
+        canvas[top : top + height + descent, left : left + width + 2] //= 3
+        cv2.putText(canvas, text, (left + 1, top + height), 0, scale, (255, 255, 255), 1, cv2.LINE_AA)
     return Image.fromarray(canvas)
 
 

@@ -12,6 +12,7 @@ from segserve.parts.detections import Handle
 
 MIN_STANDOFF_M, USUAL_STANDOFF_M, MAX_STANDOFF_M = 0.008, 0.03, 0.13
 HALF_GRIP_M = 0.005  # the camera sees a handle's skin, and a gripper closes on its middle
+LOST_M = 0.08
 MIN_POINTS = 4
 ELONGATED = 1.5
 SNAP = np.cos(np.radians(30))
@@ -29,7 +30,7 @@ class Grip:
 
 def find_grip(handle: Handle, panel: Panel, depth: DepthMap) -> Grip:
     plane, middle = panel.plane, handle.box_xyxy.reshape(2, 2).mean(0, keepdims=True)
-    places = depth.places_in(handle.box_xyxy + np.array([-1, -1, 1, 1]) / np.tile(depth.size_wh, 2), 500)
+    places = depth.places_in(handle.box_xyxy + np.array([-1, -1, 1, 1]) / np.tile(depth.size_wh, 2), 1000)
     points = depth.points(places)
     heights = plane.heights(points)
     own = Shape(handle.mask).inset(places) > 0 if handle.mask else np.ones(len(places), bool)
@@ -43,9 +44,12 @@ def find_grip(handle: Handle, panel: Panel, depth: DepthMap) -> Grip:
         spot = _quantiles(bar[:, :2], [0.05, 0.95]).mean(0)
         axis = _long_axis(bar[:, :2] if len(bar) > own.sum() / 5 or not handle.mask else outline, panel)
         height = float(_quantiles(bar[:, 2], 0.5))
-        if axis is not None:  # depth may miss a stretch of a bar, but its box does not
-            along = panel.axes[:2] @ axis
-            spot += along * (along @ (panel.local(plane.meet(depth.camera.rays(middle), height))[0, :2] - spot))
+        along = np.zeros(2) if axis is None else panel.axes[:2] @ axis
+        seen = panel.local(plane.meet(depth.camera.rays(places[own]), height))[:, :2] @ along
+        ends = bar[:, :2] @ along
+        if handle.mask and np.ptp(ends) < np.ptp(seen) - LOST_M:  # depth missed a stretch that the mask holds
+            ends = seen
+        spot += along * ((ends.min() + ends.max()) / 2 - along @ spot)
         return Grip(panel.centre + np.append(spot, height - HALF_GRIP_M) @ panel.axes, axis, True)
 
     level = heights[own & (np.abs(heights) < MAX_STANDOFF_M)]

@@ -8,6 +8,7 @@ from segserve.parts.detections import FoundPart
 LEAST_BELIEF = 0.01  # that the network may leave a side
 HANDLE_ODDS = 6  # from a handle on the hinge to one across the panel
 FAR_ENOUGH = 0.8  # of the panel
+CENTRED_ODDS = 2
 SURE_HANDLE = 0.4
 SLACK, CLEARLY = np.radians(4), np.radians(10)
 AJAR_ODDS = 7
@@ -25,7 +26,9 @@ def side_odds(part: FoundPart, category: str, handle_spot: np.ndarray | None = N
         (low, high), middle = part.box_xyxy.reshape(2, 2), part.handles[0].box_xyxy.reshape(2, 2).mean(0)
         handle_spot = (2 * middle - low - high) / np.maximum(high - low, 1e-9) * [1, -1]
     trust = np.clip(part.handles[0].score / SURE_HANDLE, 0.4, 1)
-    return odds + trust * HANDLE_ODDS * np.clip((1 - SIDES @ handle_spot) / 2, 0, FAR_ENOUGH)
+    across = HANDLE_ODDS * np.clip((1 - SIDES @ handle_spot) / 2, 0, FAR_ENOUGH)
+    sideways = CENTRED_ODDS * np.clip(4 * abs(handle_spot[0]) - 1.5, -1, 1)  # a flap's handle is in the middle
+    return odds + trust * (across + sideways * np.abs(SIDES[:, 0]))
 
 
 def pull_axes(panel: Panel) -> np.ndarray:

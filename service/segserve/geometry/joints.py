@@ -81,7 +81,10 @@ def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: B
         joint.assumed["motion.opening"] = "nothing else of its object is in view, so it is taken to be closed"
     if in_wall:
         _swing(joint, angle if ajar else None, None if wall is None else wall - panel.centre @ front)
-    if panel.cut[side]:
+    if panel.cut[side] and side < 2 and not (ajar or in_wall) and (width := _twin_width(panel, side, body)):
+        joint.origin = panel.at(SIDES[side] * (2 * width / panel.size_wh[0] - 1))
+        joint.assumed["motion.origin"] = "the hinged edge is outside the photo, so the door is as wide as its twin"
+    elif panel.cut[side]:
         joint.origin, joint.unknown["motion.origin"] = None, "the hinged edge is outside the photo"
     elif panel.hidden[side]:
         joint.assumed["motion.origin"] = "something covers the hinged edge, so this is the last of the panel in view"
@@ -95,6 +98,18 @@ def _lies_with_its_neighbours(panel: Panel, body: Body) -> bool:
         for other in (member.panel for member in body.members)
         if other is not panel and panel.beyond(other.centre[None])[0] > 0
     )
+
+
+def _twin_width(panel: Panel, side: int, body: Body) -> float | None:
+    """Of a whole door as high as this one, that meets its free edge and is no narrower than what is in view."""
+    for member in body.members:
+        other, (x, y, z) = member.panel, panel.local(member.panel.centre)
+        gap = -SIDES[side, 0] * x - (panel.size_wh[0] + other.size_wh[0]) / 2
+        whole = not (member.is_drawer or other.cut[:2].any() or other.hidden[:2].any())
+        level = abs(y) < 0.2 * other.size_wh[1] and abs(z) < FRONT_M
+        if whole and level and abs(gap) < 0.04 and other.size_wh[0] > panel.size_wh[0] - 0.02:
+            return float(other.size_wh[0])
+    return None
 
 
 def _wall_level(panel: Panel, front: np.ndarray, patches: Patches) -> float | None:

@@ -7,19 +7,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from segserve.geometry import paths
-from segserve.geometry.bodies import Body, Member, find_body, opening_face
+from segserve.geometry.bodies import Body, Member, find_body
 from segserve.geometry.camera import DepthMap
+from segserve.geometry.fronts import find_members, is_trusted
 from segserve.geometry.handles import Grip, find_grip, handle_in_depth
 from segserve.geometry.hinges import side_odds
 from segserve.geometry.joints import Joint, door_joint, drawer_joint
-from segserve.geometry.panels import find_panel
-from segserve.geometry.planes import Unmeasurable
-from segserve.geometry.shapes import Shape
 from segserve.geometry.surfaces import Patches, find_patches
 from segserve.parts.detections import HINGES, Detections, FoundObject, FoundPart, Handle
 
 MAX_PARTS, MAX_HANDLES = 48, 4  # that are measured in one photo, and on one part
-TRUSTED = 0.4  # of the score of its object's best part; a weaker part does not shape the object
 NO_DEPTH = "no depth"
 Fields = dict[str, Any]
 
@@ -30,33 +27,24 @@ def measure(found: Detections, depth: DepthMap | None, size_wh: tuple[int, int])
         parts = [_flat_part(part, found.objects[part.object], NO_DEPTH, size_wh) for part in found.parts]
         return [_object(thing, None, NO_DEPTH) for thing in found.objects], parts
     patches = find_patches(depth)
-    members, reasons = {}, {}
-    for number, part in enumerate(found.parts):
-        try:
-            if number >= MAX_PARTS:
-                raise Unmeasurable(f"only the {MAX_PARTS} best parts of a photo are measured")
-            members[number] = _member(part, found.objects[part.object], depth, patches)
-        except Unmeasurable as error:
-            reasons[number] = str(error)
+    members: list[Member | str] = [f"only the {MAX_PARTS} best parts of a photo are measured"] * len(found.parts)
     bodies = {}
     for index, thing in enumerate(found.objects):
-        if own := [number for number in members if found.parts[number].object == index]:
-            trusted = [members[n] for n in own if found.parts[n].score >= TRUSTED * found.parts[own[0]].score]
+        own = {number: part for number, part in enumerate(found.parts[:MAX_PARTS]) if part.object == index}
+        measured = []
+        for number, member in zip(own, find_members(list(own.values()), thing, depth, patches), strict=True):
+            members[number] = member
+            measured += [(own[number], member)] if isinstance(member, Member) else []
+        if trusted := [member for part, member in measured if is_trusted(part, measured[0][0])]:
             bodies[index] = find_body(thing, trusted, depth, patches)
     parts = [
-        _solid_part(part, members[number], bodies[part.object], depth, patches, size_wh)
-        if number in members
-        else _flat_part(part, found.objects[part.object], reasons[number], size_wh)
-        for number, part in enumerate(found.parts)
+        _solid_part(part, member, bodies[part.object], depth, patches, size_wh)
+        if isinstance(member, Member)
+        else _flat_part(part, found.objects[part.object], member, size_wh)
+        for part, member in zip(found.parts, members, strict=True)
     ]
     unmeasured = "none of its parts could be measured"
     return [_object(thing, bodies.get(index), unmeasured) for index, thing in enumerate(found.objects)], parts
-
-
-def _member(part: FoundPart, owner: FoundObject, depth: DepthMap, patches: Patches) -> Member:
-    shape, is_drawer = Shape(part.mask), part.category == "drawer"
-    facing = owner.rotation @ opening_face(owner) if is_drawer else None
-    return Member(find_panel(shape, depth, patches, owner.rotation[:, 2], facing), shape, is_drawer)
 
 
 def _object(found: FoundObject, body: Body | None, reason: str) -> Fields:

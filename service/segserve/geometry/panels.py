@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from segserve.geometry.camera import DepthMap
-from segserve.geometry.planes import Plane, fit_plane
+from segserve.geometry.planes import Plane
 from segserve.geometry.shapes import Shape
 from segserve.geometry.surfaces import Patches, square_angle
 
 # From the middle to each of `HINGES`, in a panel's right and up.
 SIDES = np.array([[-1, 0], [1, 0], [0, 1], [0, -1]])
-SAMPLES = 200  # of the rim, and as many of the middle
-RIM_CELLS = 3  # the frame of a glazed door
 MAX_THICKNESS_M = 0.12
 FLUSH_M, FLUSH_SHARE = 0.03, 0.75
 OCCLUDER_M = 0.12  # a frame or a worktop stands out less than this
@@ -71,9 +69,8 @@ def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])
 
 
-def find_panel(shape: Shape, depth: DepthMap, patches: Patches, up: np.ndarray, facing: np.ndarray | None) -> Panel:
-    """`up` and `facing` are rough guesses of the object's up and the panel's normal. Raises `Unmeasurable`."""
-    plane = fit_plane(depth.points(_samples(shape, depth)), facing)
+def find_panel(shape: Shape, plane: Plane, depth: DepthMap, patches: Patches, up: np.ndarray) -> Panel:
+    """`up` is a rough guess of the object's."""
     places = shape.outline()
     rays = depth.camera.rays(places)
     points = plane.meet(rays)
@@ -103,18 +100,6 @@ def find_panel(shape: Shape, depth: DepthMap, patches: Patches, up: np.ndarray, 
     around = around[real & np.isfinite(around)]
     flush = len(around) > len(places) / 2 and (np.abs(around) < FLUSH_M).mean() > FLUSH_SHARE
     return Panel(plane, axes, centre, size_wh, cut, hidden, bool(flush))
-
-
-def _samples(shape: Shape, depth: DepthMap) -> np.ndarray:
-    """The rim counts as much as the middle, which may be glass or a bowl."""
-    places = depth.places_in(shape.box_xyxy, 8 * SAMPLES)
-    inset = shape.inset(places) - shape.margin
-    groups = places[(inset > 0) & (inset < RIM_CELLS)], places[inset >= RIM_CELLS]
-    return np.vstack([group[_spread(len(group))] for group in groups])
-
-
-def _spread(count: int) -> np.ndarray:
-    return np.arange(count) if count <= SAMPLES else (np.arange(SAMPLES) * 0.6180339887 % 1 * count).astype(int)
 
 
 def _axes(normal: np.ndarray, steps: np.ndarray, middle: np.ndarray, patches: Patches, up: np.ndarray) -> np.ndarray:

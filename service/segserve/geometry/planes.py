@@ -6,7 +6,8 @@ import numpy as np
 
 MIN_POINTS = 20
 MIN_MEASURED = 0.08  # of the places that were sampled
-MIN_SUPPORT = 0.3  # of the measured points
+MIN_SUPPORT = 0.15  # of the measured points; an open drawer's mask is mostly its box
+HELD = 0.8
 MAX_NOISE_M = 0.04
 MAX_DOUBT = np.radians(6)
 MIN_FACING = np.cos(np.radians(84))
@@ -32,6 +33,11 @@ class Plane:
     def heights(self, points: np.ndarray) -> np.ndarray:
         return points @ self.normal - self.level
 
+    def holds(self, samples: np.ndarray) -> bool:
+        """Whether nearly all of (N, 3) samples that have depth lie on it."""
+        heights = np.abs(self.heights(samples[np.isfinite(samples[:, 2])]))
+        return _enough(heights, samples) and (heights < max(2.5 * self.noise_m, MIN_TOLERANCE_M)).mean() > HELD
+
     def meet(self, rays: np.ndarray, height: float = 0) -> np.ndarray:
         """Where (N, 3) rays meet the plane, or one that is `height` above it. The normal must face the camera."""
         return rays * ((self.level + height) / np.minimum(rays @ self.normal, -0.02))[:, None]
@@ -44,7 +50,7 @@ def fit_plane(samples: np.ndarray, facing: np.ndarray | None = None) -> Plane:
         facing: roughly the expected normal, which tells a drawer's front from its sides.
     """
     points = samples[np.isfinite(samples[:, 2])]
-    if len(points) < max(MIN_POINTS, MIN_MEASURED * len(samples)):
+    if not _enough(points, samples):
         raise Unmeasurable(f"depth is too sparse for a plane: {len(points)} of {len(samples)} samples have a value")
     nearness = 1 / points[:, 2]
     rays = points * nearness[:, None]
@@ -70,6 +76,10 @@ def fit_plane(samples: np.ndarray, facing: np.ndarray | None = None) -> Plane:
     if 1 / steepness < MIN_FACING * np.linalg.norm(points[inliers].mean(0)):
         raise Unmeasurable("the panel is seen edge-on")
     return Plane(normal, -1 / steepness, noise_m, doubt)
+
+
+def _enough(measured: np.ndarray, samples: np.ndarray) -> bool:
+    return len(measured) >= max(MIN_POINTS, MIN_MEASURED * len(samples))
 
 
 def _consensus(rays: np.ndarray, nearness: np.ndarray, facing: np.ndarray | None) -> np.ndarray:
