@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from segserve_training.scenes.bodies import Paint
 from segserve_training.scenes.palette import Palette
+from segserve_training.scenes.textures import ornament
 
 STYLES = ("train", "unseen")
 UNSEEN_PANELS = {"beadboard", "banded", "crossed"}
@@ -74,11 +75,12 @@ def choose_style(
     panel, handle = dice.weighted(odds)
     front = front or palette.finish()
     chunky = dice.uniform(1.3, 2.2) if dice.chance(0.5 if palette.toy else 0.06) else 1.0
+    field = palette.finish() if dice.chance(0.08) else front.shaded(dice.uniform(0.88, 1.02))
     return Style(
         panel=panel,
         handle=handle,
         front=front,
-        field=palette.finish() if dice.chance(0.08) else front.shaded(dice.uniform(0.88, 1.02)),
+        field=palette.patterned(ornament, "white", "cream", "grey", "pale wood") if panel == "patterned" else field,
         carcass=palette.finish() if dice.chance(0.45 if palette.toy else 0.2) else front.shaded(dice.uniform(0.85, 1)),
         metal=front.shaded(dice.uniform(0.65, 0.95)) if dice.chance(0.1) else palette.metal(),
         shadow=front.shaded(dice.uniform(0.5, 0.9) if palette.toy and dice.chance(0.4) else dice.uniform(0.05, 0.5)),
