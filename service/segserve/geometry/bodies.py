@@ -17,6 +17,7 @@ PARALLEL = np.cos(np.radians(7))
 DOOR_VOTES, NEIGHBOUR_VOTES = 3, 8
 NEIGHBOURHOOD_M, WALL_M = 0.3, 0.6
 MIN_VOTES = 3
+SURE = np.radians(2)
 USUAL_DEPTH_M = {"microwave": 0.35, "doorway": 0.12, "storage": 0.45}
 APPLIANCE_DEPTH_M = 0.6
 _QUARTER_TURNS = Rotation.create_group("O").as_matrix().round()
@@ -83,7 +84,10 @@ def find_body(found: FoundObject, members: Sequence[Member], depth: DepthMap, pa
     shape, panels = Shape(found.mask), [member.panel for member in members]
     weights, on_door = _votes(found, shape, members, patches)
     normals, doubts = np.array([p.normal for p in panels]), np.array([p.plane.doubt for p in panels])
-    axes = _square_frame(panels[doubts.argmin()].axes, patches, weights)
+    square = [m.panel for m in members if m.is_drawer or sum(p.plane is m.panel.plane for p in panels) > 1]
+    surest = min(square or panels, key=lambda panel: (panel.plane.doubt, -panel.size_wh.prod()))
+    # Drawers, and doors that lie in one plane, cannot be ajar.
+    axes = surest.axes if square and surest.plane.doubt < SURE else _square_frame(surest.axes, patches, weights)
     face = opening_face(found)
     rotations = axes.T @ _QUARTER_TURNS
     fronts = rotations @ face

@@ -8,7 +8,7 @@ import numpy as np
 from segserve.geometry.bodies import Member, opening_face
 from segserve.geometry.camera import DepthMap
 from segserve.geometry.panels import find_panel
-from segserve.geometry.planes import Unmeasurable, fit_plane
+from segserve.geometry.planes import FACING, Plane, Unmeasurable, fit_plane
 from segserve.geometry.shapes import Shape
 from segserve.geometry.surfaces import Patches
 from segserve.parts.detections import FoundObject, FoundPart
@@ -34,7 +34,7 @@ def find_members(
     for part, shape, own, shares in zip(parts, shapes, samples, on_shared, strict=True):
         is_drawer = part.category == "drawer"
         try:
-            plane = shared if shared and shares else fit_plane(own, facing if is_drawer else None)
+            plane = shared if shared and shares else _drawer_front(own, facing) if is_drawer else fit_plane(own)
             members.append(Member(find_panel(shape, plane, depth, patches, owner.rotation[:, 2]), shape, is_drawer))
         except Unmeasurable as error:
             members.append(str(error))
@@ -43,6 +43,19 @@ def find_members(
 
 def is_trusted(part: FoundPart, best: FoundPart) -> bool:
     return part.score >= TRUSTED * best.score
+
+
+def _drawer_front(samples: np.ndarray, facing: np.ndarray) -> Plane:
+    """The mask of an open drawer may be mostly its box. The front is then among the foremost points."""
+    measured = samples[np.isfinite(samples[:, 2])]
+    with contextlib.suppress(Unmeasurable):
+        if (plane := fit_plane(samples, facing)).normal @ facing > FACING:
+            return plane
+    with contextlib.suppress(Unmeasurable):
+        foremost = measured[np.argsort(-measured @ facing)[: len(measured) // 3]]
+        if (plane := fit_plane(foremost, facing)).normal @ facing > FACING:
+            return plane
+    return fit_plane(samples, facing)
 
 
 def _places(shape: Shape, depth: DepthMap) -> np.ndarray:

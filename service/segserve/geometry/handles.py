@@ -12,7 +12,7 @@ from segserve.parts.detections import Handle
 
 MIN_STANDOFF_M, USUAL_STANDOFF_M, MAX_STANDOFF_M = 0.008, 0.03, 0.13
 HALF_GRIP_M = 0.005  # the camera sees a handle's skin, and a gripper closes on its middle
-LOST_M = 0.08
+LOST_M, OVERHANG_M = 0.08, 0.003
 MIN_POINTS = 4
 ELONGATED = 1.5
 SNAP = np.cos(np.radians(30))
@@ -38,6 +38,9 @@ def find_grip(handle: Handle, panel: Panel, depth: DepthMap) -> Grip:
     outline = panel.local(plane.meet(depth.camera.rays(places[own])))[:, :2]
 
     raised = (heights > max(MIN_STANDOFF_M, 2.5 * plane.noise_m)) & (heights < MAX_STANDOFF_M)
+    raised &= panel.beyond(points) < OVERHANG_M  # its box may take in the floor, a worktop or the next handle
+    if (raised & own).sum() >= max(MIN_POINTS, raised.sum() / 3):
+        raised &= own
     if raised.sum() >= max(MIN_POINTS, 0.08 * own.sum()):
         top = _quantiles(heights[raised], 0.7)
         bar = panel.local(points[raised & (heights > 0.65 * top)])  # without its posts, and pixels that fly

@@ -8,9 +8,10 @@ from segserve.parts.detections import FoundPart
 LEAST_BELIEF = 0.01  # that the network may leave a side
 HANDLE_ODDS = 6  # from a handle on the hinge to one across the panel
 FAR_ENOUGH = 0.8  # of the panel
-CENTRED_ODDS = 2
+CENTRED_ODDS, TALL_ODDS = 1.5, 4
 SURE_HANDLE = 0.4
-SLACK, CLEARLY = np.radians(4), np.radians(10)
+SLACK, CLEARLY = np.radians(2.5), np.radians(7)  # the second is beyond the slack
+PATCH_M = 0.3
 AJAR_ODDS = 7
 WIDE_OPEN = np.radians(95)
 
@@ -31,6 +32,17 @@ def side_odds(part: FoundPart, category: str, handle_spot: np.ndarray | None = N
     return odds + trust * (across + sideways * np.abs(SIDES[:, 0]))
 
 
+def shape_odds(panel: Panel) -> np.ndarray:
+    """(4,) against a flap that is much taller than it is wide."""
+    tall = 0 if panel.cut[:2].any() or panel.hidden[:2].any() else panel.size_wh[1] / panel.size_wh[0]
+    return -TALL_ODDS * np.clip(2 * (tall - 1.3), 0, 1) * np.abs(SIDES[:, 1])
+
+
+def slack(panel: Panel) -> float:
+    """A smaller angle between a panel and its object may be noise, in the panel or in the object's patches."""
+    return SLACK + panel.plane.doubt + panel.plane.noise_m / PATCH_M
+
+
 def pull_axes(panel: Panel) -> np.ndarray:
     """(4, 3) for each of `HINGES`, the axis about which the panel turns towards its front."""
     right, up, _ = panel.axes
@@ -49,4 +61,4 @@ def ajar_odds(panel: Panel, front: np.ndarray, may_push: bool) -> np.ndarray:
     if not may_push:
         misfit = np.maximum(misfit, -angles)
     too_wide = np.maximum(np.abs(angles) - WIDE_OPEN, 0) / CLEARLY
-    return -AJAR_ODDS * np.clip((misfit - SLACK) / (CLEARLY - SLACK), 0, 1) - too_wide
+    return -AJAR_ODDS * np.clip((misfit - slack(panel)) / CLEARLY, 0, 1) - too_wide

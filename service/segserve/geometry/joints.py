@@ -66,14 +66,15 @@ def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: B
     for row, view in zip(odds, views, strict=True):
         spot = None if handle is None else view.local(handle)[:2] / (view.size_wh / 2)
         row[:] = hinges.side_odds(part, body.category, spot) + hinges.ajar_odds(view, front, in_wall)
+        row += hinges.shape_odds(view)
         if wall is not None:  # the hinge stays in the wall
             row -= hinges.AJAR_ODDS * np.clip((np.abs(view.at(SIDES) @ front - wall) - 0.12) / 0.15, 0, 1)
     odds[1:2, 2:] = odds[2:, :2] = -np.inf
-    view, side = divmod(int(odds.argmax()), len(HINGES))
-    panel = views[view]
+    best, side = divmod(int(odds.argmax()), len(HINGES))
+    panel = views[best]
 
     angle = float(hinges.openings(panel, front)[side])
-    ajar = abs(angle) > max(CLOSED, 2 * panel.plane.doubt) * (2 if in_wall else 1)
+    ajar = abs(angle) > hinges.slack(panel) * (1.5 if in_wall else 1)
     joint = Joint(panel, HINGES[side], axis=hinges.pull_axes(panel)[side], origin=panel.at(SIDES[side]))
     joint.assumed["motion.range"] = "a photo does not show a door's stop; a right angle is usual"
     joint.opening = ajar * (abs(angle) if in_wall else max(angle, 0))

@@ -7,6 +7,7 @@ import numpy as np
 MIN_POINTS = 20
 MIN_MEASURED = 0.08  # of the places that were sampled
 MIN_SUPPORT = 0.15  # of the measured points; an open drawer's mask is mostly its box
+FACING = 0.6  # the least cosine between a normal and the expected one
 HELD = 0.8
 MAX_NOISE_M = 0.04
 MAX_DOUBT = np.radians(6)
@@ -95,6 +96,6 @@ def _consensus(rays: np.ndarray, nearness: np.ndarray, facing: np.ndarray | None
     tolerance = max(2.5 * sigma, MIN_TOLERANCE_M * nearness.mean() ** 2)
     support = np.maximum(1 - (sizes / tolerance) ** 2 / 2, 0).sum(1)
     if facing is not None:
-        support[-slopes @ facing < 0.6 * np.linalg.norm(slopes, axis=1)] *= 0.2
+        support[-slopes @ facing < FACING * np.linalg.norm(slopes, axis=1)] *= 0.2
     best = (support - IN_FRONT_COST * (errors > 2 * tolerance).sum(1)).argmax()
     return sizes[best] < tolerance
