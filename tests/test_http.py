@@ -204,7 +204,7 @@ def test_sixteen_photos_at_once_get_their_own_answers(http, segmenter):
 def test_the_documented_examples_work(http):
     document = http.get("/openapi.json").json()
     operations = {path: item["post"] for path, item in document["paths"].items() if "post" in item}
-    assert len(operations) == 4
+    assert len(operations) == 5
     for path, operation in operations.items():
         assert (
             http.post(path, json=operation["requestBody"]["content"]["application/json"]["example"]).status_code == 200

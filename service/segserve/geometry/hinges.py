@@ -32,10 +32,9 @@ def side_odds(part: FoundPart, category: str, handle_spot: np.ndarray | None = N
     return odds + trust * (across + sideways * np.abs(SIDES[:, 0]))
 
 
-def shape_odds(panel: Panel) -> np.ndarray:
+def shape_odds(size_wh: np.ndarray) -> np.ndarray:
     """(4,) against a flap that is much taller than it is wide."""
-    tall = 0 if panel.cut[:2].any() or panel.hidden[:2].any() else panel.size_wh[1] / panel.size_wh[0]
-    return -TALL_ODDS * np.clip(2 * (tall - 1.3), 0, 1) * np.abs(SIDES[:, 1])
+    return -TALL_ODDS * np.clip(2.5 * (size_wh[1] / max(size_wh[0], 1e-9) - 1.25), 0, 1) * np.abs(SIDES[:, 1])
 
 
 def slack(panel: Panel) -> float:

@@ -66,7 +66,8 @@ def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: B
     for row, view in zip(odds, views, strict=True):
         spot = None if handle is None else view.local(handle)[:2] / (view.size_wh / 2)
         row[:] = hinges.side_odds(part, body.category, spot) + hinges.ajar_odds(view, front, in_wall)
-        row += hinges.shape_odds(view)
+        if not (view.cut[:2].any() or view.hidden[:2].any()):
+            row += hinges.shape_odds(view.size_wh)
         if wall is not None:  # the hinge stays in the wall
             row -= hinges.AJAR_ODDS * np.clip((np.abs(view.at(SIDES) @ front - wall) - 0.12) / 0.15, 0, 1)
     odds[1:2, 2:] = odds[2:, :2] = -np.inf

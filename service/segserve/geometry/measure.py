@@ -11,7 +11,7 @@ from segserve.geometry.bodies import Body, Member, find_body
 from segserve.geometry.camera import DepthMap
 from segserve.geometry.fronts import find_members, is_trusted
 from segserve.geometry.handles import Grip, find_grip, handle_in_depth
-from segserve.geometry.hinges import side_odds
+from segserve.geometry.hinges import shape_odds, side_odds
 from segserve.geometry.joints import Joint, door_joint, drawer_joint
 from segserve.geometry.surfaces import Patches, find_patches
 from segserve.parts.detections import HINGES, Detections, FoundObject, FoundPart, Handle
@@ -60,7 +60,8 @@ def _object(found: FoundObject, body: Body | None, reason: str) -> Fields:
 
 def _flat_part(part: FoundPart, owner: FoundObject, reason: str, size_wh: tuple[int, int]) -> Fields:
     """What the photo alone says."""
-    hinge = HINGES[side_odds(part, owner.category).argmax()] if part.category == "door" else None
+    odds = side_odds(part, owner.category) + shape_odds((part.box_xyxy[2:] - part.box_xyxy[:2]) * size_wh)
+    hinge = HINGES[odds.argmax()] if part.category == "door" else None
     swing = None if owner.category == "doorway" and hinge else "pull"
     missing = ["normal", "corners", "path", *(f"motion.{name}" for name in ("axis", "origin", "opening", "range"))]
     missing += ["handles.point", "handles.axis"] * bool(part.handles) + ["motion.swing"] * (swing is None)
