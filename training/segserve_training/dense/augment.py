@@ -34,10 +34,7 @@ def mirrored(objects: Objects[np.ndarray]) -> Objects[np.ndarray]:
 
 def random_view(pieces: Sequence[Piece], side: int, rng: np.random.Generator, min_crop: float = 0.5) -> Piece:
     """A square picture: a random crop of one photo, or a mosaic of crops of four. `min_crop` is a share of the side."""
-    tiles = [np.array([0, 0, side, side])]
-    if len(pieces) == 4:
-        x, y = (rng.uniform(0.3, 0.7, 2) * side).astype(int)
-        tiles = list(np.array([[0, 0, x, y], [x, 0, side, y], [0, y, x, side], [x, y, side, side]]))
+    tiles = quarters(side, rng) if len(pieces) == 4 else np.array([[0, 0, side, side]])
     picture, groups = np.empty((side, side, 3), np.uint8), []
     for piece, tile in zip(pieces, tiles, strict=True):
         size_wh, tile_wh = np.array(piece.pixels.shape[1::-1]), tile[2:] - tile[:2]
@@ -50,6 +47,12 @@ def random_view(pieces: Sequence[Piece], side: int, rng: np.random.Generator, mi
         picture[tile[1] : tile[3], tile[0] : tile[2]] = recoloured(pixels, rng)
         groups.append(moved(piece.objects, np.array([x0, y0, x1, y1]) / np.tile(size_wh, 2), tile / side))
     return Piece(picture, joined(groups))
+
+
+def quarters(side: int, rng: np.random.Generator) -> np.ndarray:
+    """(4, 4) the boxes of a mosaic's tiles, in whole units."""
+    x, y = (rng.uniform(0.3, 0.7, 2) * side).astype(int)
+    return np.array([[0, 0, x, y], [x, 0, side, y], [0, y, x, side], [x, y, side, side]])
 
 
 def recoloured(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

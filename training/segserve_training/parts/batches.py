@@ -1,4 +1,4 @@
-"""The two kinds of batch: random views for the backbone to look at, and its cached features of whole photos."""
+"""The two kinds of batch: random views for the backbone to look at, and its cached features."""
 
 import tempfile
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from segserve.errors import BadInput
 from segserve.images import WORKING_SIDE, read_upright
 from segserve.parts.dense import KINDS
 from segserve_training.coco import check_size
-from segserve_training.dense.augment import Piece, random_view
-from segserve_training.dense.objects import BOX_SIDE, MASK_SIDE, Objects
+from segserve_training.dense.augment import Piece, moved, quarters, random_view
+from segserve_training.dense.objects import BOX_SIDE, MASK_SIDE, Objects, joined
 from segserve_training.owis.features import FeatureCache, load_features
 from segserve_training.parts.labels import KIND, UNKNOWN, labelled_objects, mirrored_parts
 from segserve_training.parts.sources import PART, Picture
@@ -88,24 +88,34 @@ def _pixels(picture: Picture) -> np.ndarray:
     return np.asarray(photo)
 
 
-class AugmentedBatches:
-    """Reads a picture's masks when it is first drawn, so that a large set starts at once."""
+class Mosaics:
+    """Chooses the pictures that share one view: one, or four whose labels are trusted alike."""
 
-    def __init__(self, pictures: Sequence[Picture], cells: int, side: int) -> None:
-        self._pictures, self._cells, self._side = pictures, cells, side
-        self._objects = lru_cache(REMEMBERED)(lambda index: _objects(pictures[index]))
+    def __init__(self, pictures: Sequence[Picture]) -> None:
+        self._pictures = pictures
         self._alike: dict[tuple[float, ...], list[int]] = {}
         for index, picture in enumerate(pictures):
             self._alike.setdefault(picture.trust, []).append(index)
 
+    def around(self, index: int, rng: np.random.Generator) -> list[int]:
+        alike = self._alike[self._pictures[index].trust]
+        return [index, *(alike[n] for n in rng.integers(len(alike), size=3 * (rng.random() < MOSAIC_SHARE)))]
+
+
+class AugmentedBatches:
+    """Reads a picture's masks when it is first drawn, so that a large set starts at once."""
+
+    def __init__(self, pictures: Sequence[Picture], cells: int, side: int) -> None:
+        self._pictures, self._cells, self._side, self._mosaics = pictures, cells, side, Mosaics(pictures)
+        self._objects = lru_cache(REMEMBERED)(lambda index: _objects(pictures[index]))
+
     def __call__(self, indices: Sequence[int], rng: np.random.Generator) -> Batch:
-        pictures, views = [self._pictures[index] for index in indices], []
-        for index, picture in zip(indices, pictures, strict=True):
-            alike = self._alike[picture.trust]
-            others = [alike[n] for n in rng.integers(len(alike), size=3 * (rng.random() < MOSAIC_SHARE))]
-            views.append(random_view([self._piece(n, rng) for n in (index, *others)], self._side, rng, MIN_CROP))
+        views = [
+            random_view([self._piece(n, rng) for n in self._mosaics.around(index, rng)], self._side, rng, MIN_CROP)
+            for index in indices
+        ]
         pixels = torch.from_numpy(np.stack([view.pixels for view in views]))
-        return Batch.of([pixels], [view.objects for view in views], pictures, self._cells)
+        return Batch.of([pixels], [view.objects for view in views], [self._pictures[n] for n in indices], self._cells)
 
     def _piece(self, index: int, rng: np.random.Generator) -> Piece:
         pixels, objects = _pixels(self._pictures[index]), self._objects(index)
@@ -113,22 +123,41 @@ class AugmentedBatches:
 
 
 class CachedBatches:
-    def __init__(self, pictures: Sequence[Picture], cells: int, cache: FeatureCache) -> None:
-        self._cells = cells
-        self._items = [
-            (_features(picture, cache), _objects(picture), picture) for picture in track(pictures, "Caching features")
-        ]
+    """Mosaics are cut from the features themselves. `mirror` says which pictures are also cached mirrored."""
+
+    def __init__(self, pictures: Sequence[Picture], cells: int, cache: FeatureCache, mirror: Sequence[bool]) -> None:
+        self._pictures, self._cells, self._mosaics = pictures, cells, Mosaics(pictures)
+        self._forms = []
+        for picture, both in zip(track(pictures, "Caching features"), mirror, strict=True):
+            objects = _objects(picture)
+            self._forms.append([(_features(picture, cache, False), objects)])
+            if both:
+                self._forms[-1].append((_features(picture, cache, True), mirrored_parts(objects)))
 
     def __call__(self, indices: Sequence[int], rng: np.random.Generator) -> Batch:
-        paths, things, pictures = zip(*(self._items[index] for index in indices), strict=True)
-        inputs = [torch.stack(stack).permute(0, 3, 1, 2) for stack in zip(*map(load_features, paths), strict=True)]
-        return Batch.of(inputs, things, pictures, self._cells)
+        features, things = zip(*(self._view(index, rng) for index in indices), strict=True)
+        inputs = [torch.stack(stack).permute(0, 3, 1, 2) for stack in zip(*features, strict=True)]
+        return Batch.of(inputs, things, [self._pictures[index] for index in indices], self._cells)
+
+    def _view(self, index: int, rng: np.random.Generator) -> tuple[list[Tensor], Objects[np.ndarray]]:
+        forms = [self._forms[n][rng.integers(len(self._forms[n]))] for n in self._mosaics.around(index, rng)]
+        if len(forms) == 1:
+            return load_features(forms[0][0]), forms[0][1]
+        sources, groups = [load_features(path) for path, _ in forms], []
+        maps = [torch.empty_like(tensor) for tensor in sources[0]]
+        for tile, source, (_, objects) in zip(quarters(self._cells, rng), sources, forms, strict=True):
+            window = tile + np.tile(rng.integers(self._cells - (tile[2:] - tile[:2]) + 1) - tile[:2], 2)
+            for target, tensor in zip(maps, source, strict=True):
+                (x0, y0, x1, y1), (left, top, right, bottom) = np.array([tile, window]) * len(tensor) // self._cells
+                target[y0:y1, x0:x1] = tensor[top:bottom, left:right]
+            groups.append(moved(objects, window / self._cells, tile / self._cells))
+        return maps, joined(groups)
 
 
-def _features(picture: Picture, cache: FeatureCache) -> Path:
+def _features(picture: Picture, cache: FeatureCache, mirror: bool) -> Path:
     _pixels(picture)  # refuses a damaged photo, or labels for another size
     if isinstance(picture.photo, Path):
-        return cache.store(picture.photo, False)
+        return cache.store(picture.photo, mirror)
     with tempfile.TemporaryDirectory() as folder:
         (photo := Path(folder, "photo")).write_bytes(picture.photo)
-        return cache.store(photo, False)
+        return cache.store(photo, mirror)

@@ -41,7 +41,7 @@ class Recipe:
     Attributes:
         init: a checkpoint to start from, which then decides `cells` and `coarse`.
         steps: the number of batches, in place of `epochs`.
-        frozen: leave the backbone as it is and cache its features, with no augmentation. None does so without a GPU.
+        frozen: leave the backbone as it is and cache its features. None does so without a GPU.
         dino: None is the backbone of `init`, or DINOv2-S.
         cells: the backbone's patches along each side of the input.
     """
@@ -77,7 +77,9 @@ def train_parts(
     batches: AugmentedBatches | CachedBatches = AugmentedBatches(pictures, cells, backbone.side)
     if frozen:
         merge_adapters(merged := copy.deepcopy(backbone), checkpoint)
-        batches = CachedBatches(pictures, cells, FeatureCache(merged, cache / f"{weights_hash(merged)[:16]}-{cells}"))
+        features = FeatureCache(merged, cache / f"{weights_hash(merged)[:16]}-{cells}")
+        repeated = np.bincount(order, minlength=len(pictures)) > 1
+        batches = CachedBatches(pictures, cells, features, repeated.tolist())
     torch.manual_seed(recipe.seed)
     head, adapters = _networks(backbone, coarse, checkpoint)
     optimisers = muon_and_adam(head, ADAPTING_RATE if checkpoint else NEW_RATE, WEIGHT_DECAY)
