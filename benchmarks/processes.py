@@ -16,6 +16,8 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 SEGSERVE = [sys.executable, "-m", "segserve"]
+TRITON_PYTHON = os.environ.get("TRITON_PYTHON", sys.executable)  # Triton needs an older one (docs/deployment.md)
+SEGSERVE_TRITON = [TRITON_PYTHON, "-m", "segserve", "triton"]
 
 
 def free_port() -> int:
@@ -108,7 +110,7 @@ class Triton(Process):
     def __init__(self, *options: str, port: int | None = None, **settings: object) -> None:
         self.port, self.metrics_port = port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
-        command = [*SEGSERVE, "triton", "--port", self.port, "--metrics-port", self.metrics_port, *options]
+        command = [*SEGSERVE_TRITON, "--port", self.port, "--metrics-port", self.metrics_port, *options]
         super().__init__(command, settings_environment(**settings))
 
     def ready(self) -> Self:

@@ -12,7 +12,7 @@ from hypothesis import settings
 
 from segserve import Segmenter
 from segserve.settings import CACHE_FOLDER
-from support import ROOT, SHARED, encode
+from support import ROOT, SHARED, encode, need_triton
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -60,6 +60,7 @@ def embedded(models):
 
 @pytest.fixture(scope="session")
 def triton(models):
+    need_triton()
     with Triton(models=models) as server:
         yield server.ready()
 

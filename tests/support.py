@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,8 @@ import pytest
 import skimage.data
 from benchmarks.processes import SEGSERVE, settings_environment
 from PIL import Image
+
+from segserve.runtime.triton.install import NEWEST_PYTHON
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -50,6 +53,11 @@ def run(*command, status=0, **options) -> str:
 def need(*programs):
     if missing := [program for program in programs if not shutil.which(program)]:
         pytest.skip(f"needs {', '.join(missing)}, which .ci/run installs")
+
+
+def need_triton():
+    if sys.version_info[:2] > NEWEST_PYTHON and "TRITON_PYTHON" not in os.environ:
+        pytest.skip("Triton needs an older Python with segserve in it: TRITON_PYTHON, which .ci/run sets up")
 
 
 def linked_copy(models: Path, folder: Path, *names: str) -> Path:

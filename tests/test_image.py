@@ -1,7 +1,8 @@
-"""The Dockerfile's gateway target, built by buildah on a bootstrapped Debian instead of the registry's."""
+"""The Dockerfile's gateway target, built by buildah on a bootstrapped Debian with this Python in it."""
 
 import os
 import shutil
+import sys
 
 import pytest
 import yaml
@@ -12,21 +13,24 @@ from segserve.settings import CACHE_FOLDER
 from support import QUICK, ROOT, need, run
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+PYTHON_NEEDS = "ca-certificates,libssl3,libsqlite3-0,libffi8,libexpat1,libreadline8"
 
 
 def test_the_gateway_image_answers(triton, coffee, tmp_path):
     need("buildah", "debootstrap")
     if os.geteuid():
         pytest.skip("debootstrap needs root")
-    base = CACHE_FOLDER / "test-debian"
+    base = CACHE_FOLDER / "test-debian-python"
     if not (base / ".done").exists():
         shutil.rmtree(base, ignore_errors=True)
-        run("debootstrap", "--variant=minbase", "bookworm", base)
+        run("debootstrap", "--variant=minbase", f"--include={PYTHON_NEEDS}", "bookworm", base)
         (base / ".done").touch()
     buildah = ["buildah", "--root", tmp_path / "store", "--runroot", tmp_path / "run", "--storage-driver=vfs"]
     try:
         scratch = run(*buildah, "from", "scratch").strip()
         run(*buildah, "add", "-q", scratch, base, "/")
+        run(*buildah, "add", "-q", scratch, sys.base_prefix, sys.base_prefix)
+        run(*buildah, "config", f"--env=PATH={sys.base_prefix}/bin:/usr/bin:/bin", scratch)
         # The build trusts what this machine trusts, which matters behind a proxy.
         run(*buildah, "add", "-q", scratch, CERTIFICATES, "/host.crt")
         run(*buildah, "config", "--env=PIP_CERT=/host.crt", "--env=PIP_NO_COMPILE=0", scratch)

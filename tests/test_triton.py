@@ -6,16 +6,17 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-from benchmarks.processes import Gateway, Triton, answers, free_port, wait_for
+from benchmarks.processes import SEGSERVE_TRITON, Gateway, Triton, answers, free_port, settings_environment, wait_for
 from benchmarks.stock import mask_iou
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from segserve import Client
+from segserve import Client, SegserveError
 from segserve.runtime.manifest import Release
+from segserve.runtime.triton import install
 from segserve.runtime.triton.configs import write_configs
 from segserve.runtime.triton.replicas import TritonBackend, by_preference
-from support import CUP, QUICK, fresh_photo, linked_copy, post, run_cli
+from support import CUP, QUICK, fresh_photo, linked_copy, need_triton, post, run, run_cli
 
 FAST_SAM = ("sam_encoder_fast", "sam_decoder_fast")
 CLICK = {"prompts": [{"box": CUP}], "quality": "fast"}
@@ -48,6 +49,7 @@ def test_triton_gives_the_embedded_answer(through_triton, segmenter, coffee):
 
 def test_the_composite_through_bls_and_a_dead_stub(models, tmp_path, segmenter, coffee):
     """The path that GPUs take, with Python models standing in for the native ones."""
+    need_triton()
     with (
         Triton("--bls", models=linked_copy(models, tmp_path, *FAST_SAM, "cam")) as server,
         Gateway(triton=server.ready().address) as gateway,
@@ -70,6 +72,7 @@ def test_the_composite_through_bls_and_a_dead_stub(models, tmp_path, segmenter, 
 
 def test_replicas_come_and_go_without_a_failed_request(models, tmp_path):
     """The second replica serves a newer release, so this is also a rollout, and then a rollback."""
+    need_triton()
     old, new = (linked_copy(models, tmp_path / name, *FAST_SAM) for name in ("old", "new"))
     for name in FAST_SAM:
         (new / name / "1").rename(new / name / "2")
@@ -152,6 +155,13 @@ def test_an_image_keeps_its_replica_unless_that_is_busy():
 
 
 def test_the_tensorrt_target_says_what_it_needs(models):
-    assert "has no tensorrt backend" in run_cli(
-        "triton", "--target", "tensorrt", "--port", free_port(), status=1, models=models
-    )
+    need_triton()
+    command = [*SEGSERVE_TRITON, "--target", "tensorrt", "--port", free_port()]
+    assert "has no tensorrt backend" in run(*command, status=1, env=settings_environment(models=models))
+
+
+def test_a_python_that_triton_lacks_is_refused_with_advice(monkeypatch):
+    monkeypatch.setattr(install, "NEWEST_PYTHON", (3, 0))
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(SegserveError, match=r"Python 3\.13 environment"):
+        install.find_server(None)

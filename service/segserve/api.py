@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -21,10 +21,6 @@ from segserve.options import (
 )
 from segserve.part_results import Parts
 from segserve.results import PriorResult, Segmentation
-
-MasksT = TypeVar("MasksT")
-PriorT = TypeVar("PriorT")
-PartsT = TypeVar("PartsT")
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ PARTS = Route("parts", "Doors and drawers, and how they open", PartsOptions, Par
 ROUTES = (SEGMENT, PROMPT, PRIOR, INSTANCES, PARTS)
 
 
-class Api(Generic[MasksT, PriorT, PartsT]):
+class Api[MasksT, PriorT, PartsT]:
     """An image is a path, a file's bytes, a PIL image, an (H, W, 3) uint8 RGB array or a ROS `Image`.
 
     Keyword options are the fields of the HTTP route with the same name (docs/api.md).

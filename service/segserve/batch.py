@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -14,12 +14,10 @@ from segserve.errors import BadInput, TooLarge
 from segserve.files import Journal
 from segserve.runtime.manifest import sha256
 
-T = TypeVar("T")
-
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
         yield from progress.track(items, total, description=description)
 

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from segserve.api import Api, Route
 from segserve.images import ImageSource
@@ -13,8 +13,6 @@ from segserve.pipelines.service import Job, Service
 from segserve.results import PriorResult, Segmentation
 from segserve.runtime.backends import make_backend
 from segserve.settings import Settings
-
-T = TypeVar("T")
 
 
 class Segmenter(Api[Segmentation, PriorResult, Parts]):
@@ -36,7 +34,7 @@ class Segmenter(Api[Segmentation, PriorResult, Parts]):
             self.close()
             raise
 
-    def wait(self, work: Coroutine[Any, Any, T]) -> T:
+    def wait[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Run a coroutine that uses `service` on the loop that owns it."""
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
         try:

@@ -1,8 +1,9 @@
 """Prepares data on the cores that a GPU leaves idle."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import torch
@@ -11,20 +12,19 @@ from torch.utils.data import DataLoader
 
 from segserve.errors import SegserveError
 
-T = TypeVar("T")
-
 MAX_WORKERS = 14
 
 
-def in_workers(work: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+def in_workers[T](work: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
     """`map`, in order and a little ahead. Without a GPU, training needs every core, so there are no workers."""
-    count = min(cpu_count() - 1, MAX_WORKERS) if torch.cuda.is_available() else 0
+    count = min(cpu_count() - 1, MAX_WORKERS) if torch.cuda.is_available() and sys.platform == "linux" else 0
     loader: DataLoader[Any] = DataLoader(
         items,  # type: ignore[arg-type]
         batch_size=None,
         num_workers=count,
         collate_fn=partial(_result_or_error, work),
         worker_init_fn=_one_thread,
+        multiprocessing_context="fork" if count else None,  # workers share the labels, which are too many to pickle
     )
     for result in loader:
         if isinstance(result, SegserveError):
@@ -32,7 +32,7 @@ def in_workers(work: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         yield result
 
 
-def _result_or_error(work: Callable[[Any], T], item: Any) -> T | SegserveError:
+def _result_or_error[T](work: Callable[[Any], T], item: Any) -> T | SegserveError:
     """torch would replace an error's message with its traceback."""
     try:
         return work(item)

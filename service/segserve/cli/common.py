@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
@@ -11,8 +11,6 @@ from segserve.batch import Batch, console
 from segserve.client import Client
 from segserve.options import Options
 from segserve.segmenter import Segmenter
-
-Command = TypeVar("Command", bound=Callable[..., None])
 
 Models = Annotated[Path | None, typer.Option(help="The model repository. Default: SEGSERVE_MODELS, or your cache.")]
 Triton = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Run the models on this Triton's gRPC port.")]
@@ -30,7 +28,9 @@ def connect(url: str | None, api_key: str | None, models: Path | None, triton: s
     return Client(url, api_key) if url else Segmenter(**given(models=models, triton=triton))
 
 
-def with_request_fields(model: type[Options], *left_out: str) -> Callable[[Command], Command]:
+def with_request_fields[Command: Callable[..., None]](
+    model: type[Options], *left_out: str
+) -> Callable[[Command], Command]:
     """Offer a request's fields as options. They reach the command's `**fields`, as None where not set."""
 
     def decorate(command: Command) -> Command:

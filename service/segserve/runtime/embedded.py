@@ -10,7 +10,7 @@ from segserve.runtime import parity
 from segserve.runtime.engines import available_engines
 from segserve.runtime.graphs import Graph, LocalSamGraphs, load_checked
 from segserve.runtime.manifest import SAM_GRAPHS, Release
-from segserve.runtime.protocol import Runtime, SamMask, SamRequest, T, describe_models
+from segserve.runtime.protocol import Runtime, SamMask, SamRequest, describe_models
 from segserve.runtime.sam import SamComposite
 from segserve.settings import Settings
 
@@ -54,7 +54,7 @@ class EmbeddedRuntime:
         models = describe_models(self.models, {name: graph.engine.name for name, graph in self.graphs.items()})
         return {"runtime": "embedded", "release": self._release.number, "models": models}
 
-    async def run(self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:
+    async def run[T](self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:
         return await job(self)
 
     async def infer(self, model: str, image: np.ndarray, outputs: Sequence[str]) -> dict[str, np.ndarray]:

@@ -3,14 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from segserve.masks.crops import MaskCrop
 from segserve.runtime.manifest import ModelInfo, Quality
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ class Backend(AbstractAsyncContextManager[Any], Protocol):
     def describe(self) -> dict[str, Any]:
         """The body of `/v1/models`."""
 
-    async def run(self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T: ...
+    async def run[T](self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T: ...
 
 
 def describe_models(models: Mapping[str, ModelInfo], engines: Mapping[str, str]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,15 +11,12 @@ from pycocotools import mask as coco_mask
 from segserve.masks.rle import decode_rle
 from segserve_training.coco import Annotation, Image
 
-A = TypeVar("A")
-B = TypeVar("B")
-
 MASK_SIDE = 32
 BOX_SIDE = 26  # of those, the rest being margin: predicted boxes are loose, so the mask must be right just outside
 
 
 @dataclass(frozen=True)
-class Objects(Generic[A]):
+class Objects[A]:
     """N objects, as arrays or as tensors. Coordinates are fractions of the picture.
 
     Attributes:
@@ -36,7 +33,7 @@ class Objects(Generic[A]):
     weights: A
     labels: A
 
-    def map(self, change: Callable[[Any], B]) -> "Objects[B]":
+    def map[B](self, change: Callable[[Any], B]) -> "Objects[B]":
         return Objects(*(change(getattr(self, field.name)) for field in fields(self)))
 
 

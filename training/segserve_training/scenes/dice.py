@@ -3,18 +3,15 @@
 import math
 import random
 from collections.abc import Mapping
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class Dice(random.Random):
     def chance(self, probability: float) -> bool:
         return self.random() < probability
 
-    def weighted(self, weights: Mapping[T, float]) -> T:
+    def weighted[T](self, weights: Mapping[T, float]) -> T:
         return self.choices(list(weights), list(weights.values()))[0]
 
     def scale(self, low: float, high: float) -> float:

@@ -14,6 +14,7 @@ from segserve.errors import SegserveError
 from segserve.settings import CACHE_FOLDER
 
 WHEEL = "nvidia-pytriton==0.7.0"  # Triton 2.51 with the Python backend only
+NEWEST_PYTHON = (3, 13)  # that its Python backend is built for
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ def find_server(program: Path | None) -> Server:
     if found := program or shutil.which("tritonserver"):
         path = Path(found).resolve()
         return Server(path, path.parent.parent / "backends")
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        advice = "run this command from a Python 3.13 environment, or use the triton-cpu image (docs/deployment.md)"
+        raise SegserveError(
+            f"NVIDIA's CPU build of Triton does not support Python 3.{sys.version_info.minor}: {advice}"
+        )
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     folder = CACHE_FOLDER / f"{WHEEL.replace('==', '-')}-python{python}"
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -54,8 +60,6 @@ def _install(folder: Path, python: str) -> None:
             wheel.extractall(unpacked)
         home = unpacked / "pytriton" / "tritonserver"
         stub = home / "python_backend_stubs" / python / "triton_python_backend_stub"
-        if not stub.exists():
-            raise SegserveError(f"{WHEEL} does not support Python {python}; use 3.13 or earlier")
         for program in (home / "bin" / "tritonserver", Path(shutil.copy(stub, home / "backends" / "python"))):
             program.chmod(0o755)
         unpacked.rename(folder)

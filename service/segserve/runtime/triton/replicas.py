@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self
 
 from segserve.errors import BadInput, ImageNotCached, Overloaded, SegserveError, Unavailable
-from segserve.runtime.protocol import Runtime, T
+from segserve.runtime.protocol import Runtime
 from segserve.runtime.triton.replica import Replica
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class TritonBackend:
         newest = max(healthy, key=lambda replica: replica.description["release"])
         return newest.description | {"runtime": "triton", "replicas": len(healthy)}
 
-    async def run(self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:
+    async def run[T](self, image_id: str, job: Callable[[Runtime], Awaitable[T]]) -> T:
         """If a replica fails, is full or lacks the cached image, the whole job goes to the next."""
         failure: SegserveError = Unavailable("no Triton server is answering")
         for replica in by_preference(self._healthy(), image_id):
