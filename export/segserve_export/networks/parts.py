@@ -14,7 +14,6 @@ from segserve_export.networks.layers import conv_block
 from segserve_export.networks.pyramid import HeadOnBackbone, Pyramid, Residual, double, trained_backbone
 from segserve_export.units import Unit, image_cases, image_graph
 
-WIDTHS = (16, 80, 160, 192)
 OBJECT_WIDTH = 96
 HANDLE_WIDTH = 48
 GATE_FLOOR = 0.25  # of the features pass outside the surface, so that a part survives a miss of the coarse stage
@@ -39,15 +38,15 @@ class Readout(nn.Module):
 class CoarseStage(nn.Module):
     """Finds objects and their interaction surface, and narrows the levels to that surface."""
 
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        _, _, medium, coarse = WIDTHS
+        _, _, medium, coarse = widths
         self.small = nn.Sequential(conv_block(medium, OBJECT_WIDTH), Residual(OBJECT_WIDTH))
         self.middling = nn.Sequential(conv_block(coarse, OBJECT_WIDTH), Residual(OBJECT_WIDTH))
         self.large = nn.Sequential(conv_block(OBJECT_WIDTH, OBJECT_WIDTH, stride=2), Residual(OBJECT_WIDTH))
         self.objects = Readout("objects", [OBJECT_WIDTH] * 3)
         self.surface = nn.Conv2d(OBJECT_WIDTH, 1, 1)
-        self.hints = nn.ModuleList(nn.Conv2d(OBJECT_WIDTH, width, 1) for width in WIDTHS[1:])
+        self.hints = nn.ModuleList(nn.Conv2d(OBJECT_WIDTH, width, 1) for width in widths[1:])
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[Tensor, Tensor, list[Tensor]]:
         small, middling = self.small(levels[1]), self.middling(levels[2])
@@ -75,12 +74,12 @@ class PartsHead(Pyramid):
     Without the coarse stage it finds no objects, and the fine stage sees the whole picture alike.
     """
 
-    def __init__(self, channels: int, cells: int, coarse: bool) -> None:
-        super().__init__(channels, WIDTHS, cells)
-        self.coarse_stage = CoarseStage() if coarse else None
-        self.part_towers = nn.ModuleList(Residual(width) for width in WIDTHS[1:])
-        self.handle_towers = nn.ModuleList(conv_block(width, HANDLE_WIDTH) for width in WIDTHS[1:])
-        self.parts, self.handles = Readout("parts", WIDTHS[1:]), Readout("handles", [HANDLE_WIDTH] * 3)
+    def __init__(self, channels: int, widths: Sequence[int], cells: int, coarse: bool) -> None:
+        super().__init__(channels, widths, cells)
+        self.coarse_stage = CoarseStage(widths) if coarse else None
+        self.part_towers = nn.ModuleList(Residual(width) for width in widths[1:])
+        self.handle_towers = nn.ModuleList(conv_block(width, HANDLE_WIDTH) for width in widths[1:])
+        self.parts, self.handles = Readout("parts", widths[1:]), Readout("handles", [HANDLE_WIDTH] * 3)
 
     def forward(self, tokens: Tensor, pixels: Tensor) -> tuple[Tensor, ...]:
         levels, prototypes = self.levels(tokens, pixels)
@@ -101,7 +100,7 @@ class PartsNetwork(HeadOnBackbone):
 def load_parts(source: str) -> PartsNetwork:
     checkpoint, details = load_head(Path(source), "parts")
     backbone, weights = trained_backbone(checkpoint, details, details["cells"])
-    head = PartsHead(backbone.channels, details["cells"], details["coarse"])
+    head = PartsHead(backbone.channels, details["widths"], details["cells"], details["coarse"])
     head.load_state_dict(weights)
     return PartsNetwork(backbone, head).eval()
 

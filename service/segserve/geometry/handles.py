@@ -56,7 +56,7 @@ def find_grip(handle: Handle, panel: Panel, depth: DepthMap) -> Grip:
         return Grip(panel.centre + np.append(spot, height - HALF_GRIP_M) @ panel.axes, axis, True)
 
     level = heights[own & (np.abs(heights) < MAX_STANDOFF_M)]
-    measured = len(level) >= max(MIN_POINTS, 0.7 * own.sum())  # so it is recessed, or flat
+    measured = len(level) >= max(MIN_POINTS, 0.7 * int(own.sum()))  # so it is recessed, or flat
     height = max(0, float(_quantiles(level, 0.75))) if measured else USUAL_STANDOFF_M
     return Grip(plane.meet(depth.camera.rays(middle), height)[0], _long_axis(outline, panel), measured)
 

@@ -37,7 +37,8 @@ class Plane:
     def holds(self, samples: np.ndarray) -> bool:
         """Whether nearly all of (N, 3) samples that have depth lie on it."""
         heights = np.abs(self.heights(samples[np.isfinite(samples[:, 2])]))
-        return _enough(heights, samples) and (heights < max(2.5 * self.noise_m, MIN_TOLERANCE_M)).mean() > HELD
+        tolerance = max(2.5 * self.noise_m, MIN_TOLERANCE_M)
+        return _enough(heights, samples) and float((heights < tolerance).mean()) > HELD
 
     def meet(self, rays: np.ndarray, height: float = 0) -> np.ndarray:
         """Where (N, 3) rays meet the plane, or one that is `height` above it. The normal must face the camera."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from segserve.errors import ModelError
 from segserve.masks.boxes import box_area, box_iou, box_overlap
@@ -39,7 +40,7 @@ def describe_masks(proposals: Proposals, from_boxes: Sequence[SamMask], from_poi
     boxes = np.array([mask.crop.relative_box_xyxy() for mask in masks])
     asked, padding = [mask.prompt for mask in from_boxes], (0, len(from_points))
     known, areas = proposals.dense.support(KNOWN, boxes), np.array([mask.crop.share for mask in masks])
-    columns = {
+    columns: dict[str, ArrayLike] = {
         "bias": np.ones(len(masks)),
         "from_point": np.arange(len(masks)) >= len(from_boxes),
         "proposal": np.pad(_log(proposals.scores[asked]), padding),

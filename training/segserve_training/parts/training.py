@@ -19,7 +19,7 @@ from segserve_export.heads import load_head, save_head
 from segserve_export.networks.adapters import PREFIX, add_adapters, merge_adapters
 from segserve_export.networks.dino import load_dino
 from segserve_export.networks.parts import PartsHead
-from segserve_export.networks.pyramid import DinoBackbone
+from segserve_export.networks.pyramid import NARROW, DinoBackbone
 from segserve_training.loop import DEVICE, Plan, fast_precision, train
 from segserve_training.optimisers import adam_for_adapters, muon_and_adam
 from segserve_training.owis.features import FeatureCache
@@ -30,6 +30,7 @@ from segserve_training.parts.sources import Picture
 NEW_RATE, ADAPTING_RATE = 3e-3, 6e-4
 WEIGHT_DECAY = 0.1
 ADAPTER_RANK = 32
+WIDER = (16, 80, 160, 192)  # for a new network that is fine-tuned; a frozen one is narrow, and so quick to train
 NEGATIVE_SHARE = 0.1
 UNTIMED_STEPS = 20  # while workers start and kernels are chosen
 
@@ -81,7 +82,8 @@ def train_parts(
         repeated = np.bincount(order, minlength=len(pictures)) > 1
         batches = CachedBatches(pictures, cells, features, repeated.tolist())
     torch.manual_seed(recipe.seed)
-    head, adapters = _networks(backbone, coarse, checkpoint)
+    widths = details.get("widths", NARROW if frozen else WIDER)
+    head, adapters = _networks(backbone, widths, coarse, checkpoint)
     optimisers = muon_and_adam(head, ADAPTING_RATE if checkpoint else NEW_RATE, WEIGHT_DECAY)
     optimisers += [] if frozen else [adam_for_adapters(adapters)]
     times = []
@@ -105,7 +107,8 @@ def train_parts(
     if len(timed := times[UNTIMED_STEPS:]) > 1:
         console.print(f"{(len(timed) - 1) / (timed[-1] - timed[0]):.2f} steps a second, of {batch_size} pictures")
     source = str(Path(dino_source).resolve()) if Path(dino_source).exists() else dino_source
-    details = {"cells": cells, "coarse": coarse, "photos": len(pictures), "steps": plan.steps, "batch": batch_size}
+    details = {"cells": cells, "widths": widths, "coarse": coarse}
+    details |= {"photos": len(pictures), "steps": plan.steps, "batch": batch_size}
     save_head(out, head, "parts", adapters, dino=source, dino_checkpoint=dino_hash, **details)
     plan.state_path.unlink(missing_ok=True)
 
@@ -120,9 +123,11 @@ def mixture(sources: Sequence[Sequence[Picture]], negatives: Sequence[Picture]) 
     return np.concatenate([start + np.resize(rng.permutation(size), count) for start, size, count in shares if size])
 
 
-def _networks(backbone: DinoBackbone, coarse: bool, checkpoint: dict[str, Tensor]) -> tuple[PartsHead, nn.ModuleList]:
+def _networks(
+    backbone: DinoBackbone, widths: Sequence[int], coarse: bool, checkpoint: dict[str, Tensor]
+) -> tuple[PartsHead, nn.ModuleList]:
     """The head and the backbone's adapters on the device, new or as the checkpoint has them."""
-    head = PartsHead(backbone.channels, backbone.cells, coarse)
+    head = PartsHead(backbone.channels, widths, backbone.cells, coarse)
     adapters = add_adapters(backbone.to(DEVICE), ADAPTER_RANK)
     if checkpoint:
         head.load_state_dict({name: value for name, value in checkpoint.items() if not name.startswith(PREFIX)})
