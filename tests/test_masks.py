@@ -1,16 +1,24 @@
+import asyncio
+
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 from benchmarks.stock import mask_iou
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 
+from segserve.images import open_photo
 from segserve.masks.crops import MaskCrop, expand, stability, to_steps
 from segserve.masks.nms import suppress
 from segserve.masks.polygons import to_polygons
 from segserve.masks.rle import decode_rle, to_rle, to_runs
+from segserve.options import SegmentOptions
+from segserve.pipelines import segment as pipeline
+from segserve.pipelines.replies import Found
+from segserve.priors.base import Scene
 from segserve.priors.sampling import sample_points
 from segserve.runtime.protocol import SamMask
 from segserve.runtime.triton import wire
@@ -113,3 +121,16 @@ def test_int8_steps_keep_a_logit_s_sign_and_size(logit):
     step = to_steps(np.array([logit])).astype(np.int8)
     assert expand(step)[0] == pytest.approx(logit, abs=0.07 + 0.07 * abs(logit))
     assert (step[0] >= 0) == (logit >= 0)
+
+
+def test_a_mask_of_the_whole_photo_does_not_raise_the_default_min_score(monkeypatch):
+    whole, corner = np.full((2, 16, 16), 99, np.int8)
+    corner[4:] = -99
+
+    async def candidates(*_):
+        return [Found(MaskCrop.from_grid(grid, (16, 16)), score) for grid, score in ((whole, 0.9), (corner, 0.05))]
+
+    monkeypatch.setattr(pipeline, "_with_owis", candidates)
+    monkeypatch.setattr(pipeline, "sam_label", lambda *_: "sam")
+    scene = Scene(open_photo(skimage.data.coffee(), None), None, None)
+    assert [mask.score for mask in asyncio.run(pipeline.segment(scene, "", SegmentOptions())).masks] == [0.05]

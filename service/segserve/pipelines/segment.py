@@ -25,16 +25,17 @@ MAX_SHARE = 0.97  # a mask of the whole photo is no object
 async def segment(scene: Scene, owner: str, options: SegmentOptions, prior: Prior | None = None) -> Segmentation:
     """`prior` stands in for `options.prior`; offline jobs use it for priors that HTTP does not offer."""
     subject = Subject.of(scene.photo, owner)
-    min_score = options.min_score
+    min_score, with_owis = options.min_score, prior is None and options.prior == "auto"
     if await asyncio.to_thread(lambda: scene.is_blank):
         found = []
-    elif prior is None and options.prior == "auto":
+    elif with_owis:
         found = await _with_owis(scene, subject, options)
-        if min_score is None and found:
-            min_score = float(np.clip(AUTO_SHARE_OF_BEST * found[0].score, *AUTO_MIN_SCORES))
     else:
         found = await _with_points(scene, subject, options, prior or PRIORS[options.prior])
-    found = best_first((item for item in found if item.crop.share < MAX_SHARE), min_score or 0)
+    found = [item for item in found if item.crop.share < MAX_SHARE]
+    if min_score is None and with_owis and found:
+        min_score = float(np.clip(AUTO_SHARE_OF_BEST * found[0].score, *AUTO_MIN_SCORES))
+    found = best_first(found, min_score or 0)
     models = {"sam": sam_label(scene.runtime, options.quality), **scene.models}
     image = image_info(subject.id, subject.size_wh)
     return await reply(image, found, models, options.mask_format, max(options.min_area, 1), options.max_masks)
