@@ -174,6 +174,12 @@ def test_an_opd_axis_gives_the_hinge_side(tmp_path, origin, axis, hinge):
     assert HINGES[int(targets(path).labels[0, labels.HINGE])] == hinge
 
 
+def test_a_folder_of_negatives_needs_no_stated_sizes(tmp_path):
+    write_coco(tmp_path / "a.json", FRIDGE)
+    (picture,) = read_negatives(tmp_path)
+    assert labels.labelled_objects(picture).boxes_xyxy.shape == (0, 4)
+
+
 def test_bad_labels_are_named(tmp_path):
     with pytest.raises(BadInput, match="no label that we train on"):
         read_pictures(write_coco(tmp_path / "a.json", [("cat", (1, 1, 9, 9), 9, {})]))

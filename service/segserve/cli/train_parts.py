@@ -1,5 +1,6 @@
 """`segserve train scenes` and `segserve train parts`."""
 
+import atexit
 import gc
 from pathlib import Path
 from typing import Annotated, Literal
@@ -83,6 +84,7 @@ def parts(
         empty = [picture for path in negatives or () for picture in read_negatives(path)]
     finally:
         gc.freeze()
+        atexit.register(gc.unfreeze)  # or extension modules report leaks
         gc.enable()
     train_parts(sources, empty, out, Recipe(start, epochs, steps, batch_size, frozen, dino, cells, coarse, seed), cache)
     console.print(f"Serve it with `segserve export --parts {out}`.")
