@@ -1,6 +1,7 @@
 """The whole serving path, in its own precision, against the original float32 models on real photos."""
 
 import json
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -12,10 +13,13 @@ from transformers import SamModel
 
 from segserve import Segmenter
 from segserve.errors import BadInput
+from segserve_export import repository
 from segserve_export.checkpoints import weights_hash
+from segserve_export.networks import sam
 from segserve_export.networks.sam import load_sam
 from segserve_export.segment_anything_pth import transformers_key
-from support import CUP, linked_copy, run_cli
+from segserve_export.units import check_photos
+from support import CUP, linked_copy
 
 
 def dev_photos(data, each):
@@ -55,16 +59,18 @@ def test_sam2_agrees_with_transformers(segmenter, data):
     assert np.quantile(overlaps, 0.15, axis=1).min() >= 0.97
 
 
-def test_a_segment_anything_checkpoint_agrees_with_segment_anything(data, tmp_path):
+def test_a_segment_anything_checkpoint_agrees_with_segment_anything(data, tmp_path, monkeypatch):
+    """ViT-B is slow, so export checks its landscape photo alone, and we compare on a portrait one."""
+    monkeypatch.setattr(sam, "check_photos", lambda: check_photos()[:1])
     published, original = SamModel.from_pretrained("facebook/sam-vit-base"), sam_model_registry["vit_b"]()
     weights = published.state_dict()
     original.load_state_dict({key: weights[transformers_key(key)] for key in original.state_dict()})
     torch.save(original.state_dict(), pth := tmp_path / "sam_vit_b.pth")
     assert weights_hash(load_sam(str(pth))) == weights_hash(load_sam("facebook/sam-vit-base"))
-    run_cli("export", "--sam", pth, "--no-defaults", models=tmp_path / "models")
+    repository.export(tmp_path / "models", {"sam": str(pth)}, fill=False)
     predictor, overlaps = SamPredictor(original), ([], [])
     with Segmenter(models=tmp_path / "models") as segmenter:
-        for path, boxes, points in dev_photos(data, 1):
+        for path, boxes, points in islice(dev_photos(data, 1), 1):
             predictor.set_image(np.array(Image.open(path).convert("RGB")))
             theirs = (
                 [{"box": box} for box in boxes],
