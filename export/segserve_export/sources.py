@@ -27,7 +27,7 @@ PARTS = {
     "dino": Part("dino", ("dino",), "facebook/dinov2-small"),
     "owis": Part("owis", ("owis",), str(SHIPPED / "owis.safetensors")),
     "unet": Part("unet", ("unet",), str(SHIPPED / "unet.safetensors")),
-    "parts": Part("parts", ("parts",), None),
+    "parts": Part("parts", ("parts",), str(SHIPPED / "parts.safetensors")),
     "cam": Part("cam", ("cam",), "microsoft/resnet-50"),
     "deepgaze": Part("saliency", ("deepgaze",), None),
 }

@@ -60,9 +60,9 @@ def parts(
         ),
     ] = None,
     dino: Annotated[str | None, typer.Option(help="The backbone.", show_default="facebook/dinov2-small")] = None,
-    cells: Annotated[int, typer.Option(help="The input's side, in patches of 14 pixels.", rich_help_panel=NEW)] = 46,
+    cells: Annotated[int, typer.Option(help="The input's side, in patches of 14 pixels.", rich_help_panel=NEW)] = 36,
     coarse: Annotated[bool, typer.Option(help="Whether it has the coarse stage.", rich_help_panel=NEW)] = True,
-    cache: Annotated[Path, typer.Option(help="For features, 6 MB a photo.", show_default="your cache")] = CACHE_FOLDER
+    cache: Annotated[Path, typer.Option(help="For features, 3.5 MB a photo.", show_default="your cache")] = CACHE_FOLDER
     / "features",
     seed: Annotated[int, typer.Option(min=0)] = 0,
     images: Images = None,

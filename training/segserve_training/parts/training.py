@@ -53,7 +53,7 @@ class Recipe:
     batch_size: int | None = None
     frozen: bool | None = None
     dino: str | None = None
-    cells: int = 46
+    cells: int = 36
     coarse: bool = True
     seed: int = 0
 
