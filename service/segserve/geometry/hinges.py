@@ -8,7 +8,7 @@ from segserve.parts.detections import FoundPart
 LEAST_BELIEF = 0.01  # that the network may leave a side
 HANDLE_ODDS = 6  # from a handle on the hinge to one across the panel
 FAR_ENOUGH = 0.8  # of the panel
-CENTRED_ODDS, TALL_ODDS = 1.5, 4
+CENTRED_ODDS, TALL_ODDS = 3, 4
 SURE_HANDLE = 0.4
 SLACK, CLEARLY = np.radians(2.5), np.radians(7)  # the second is beyond the slack
 PATCH_M = 0.3

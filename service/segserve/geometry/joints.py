@@ -15,6 +15,7 @@ CLOSED = np.radians(3)
 LEVEL_M = 0.012  # fronts that differ by less are flush
 FRONT_M, CARCASS_M = 0.02, 0.05  # how far a closed front usually stands out of its carcass, and how far at most
 ROOM_DOOR_M = 0.04  # its thickness
+ROOM_DOOR_HEIGHT_M = 1.0  # a lower door is a hatch, which is pulled like a cabinet's
 FLUSH_WITH_WALL_M, DEEP_IN_WALL_M = 0.025, 0.055
 SAME_FACE = np.cos(np.radians(15))
 
@@ -58,7 +59,8 @@ def drawer_joint(panel: Panel, body: Body) -> Joint:
 
 def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: Body, patches: Patches) -> Joint:
     """`handle` is the first handle's point."""
-    in_wall = body.category == "doorway"
+    is_small = panel.size_wh[1] < ROOM_DOOR_HEIGHT_M and not (panel.cut[2:].any() or panel.hidden[2:].any())
+    in_wall = body.category == "doorway" and not is_small
     front = panel.normal if _lies_with_its_neighbours(panel, body) else body.front
     wall = _wall_level(panel, front, patches) if in_wall else None
     views = [panel] if panel.normal @ front > 0.9 else [panel, panel.from_behind(1), panel.from_behind(0)]
@@ -83,6 +85,9 @@ def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: B
         joint.assumed["motion.opening"] = "nothing else of its object is in view, so it is taken to be closed"
     if in_wall:
         _swing(joint, angle if ajar else None, None if wall is None else wall - panel.centre @ front)
+    elif body.category == "doorway" and not ajar:
+        rule = "the door is too low to walk through, and such a hatch usually opens with a pull"
+        joint.assumed |= dict.fromkeys(("motion.swing", "motion.axis"), rule)
     if panel.cut[side] and side < 2 and not (ajar or in_wall) and (width := _twin_width(panel, side, body)):
         joint.origin = panel.at(SIDES[side] * (2 * width / panel.size_wh[0] - 1))
         joint.assumed["motion.origin"] = "the hinged edge is outside the photo, so the door is as wide as its twin"

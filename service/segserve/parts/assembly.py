@@ -16,6 +16,9 @@ from segserve.parts.poses import rotation_from_axes, towards
 MAX_THINGS = 100  # of each kind
 MIN_OBJECT_SCORE = 0.15
 HANDLE_LENIENCE = 0.5  # a handle on a part needs this share of the part's least score
+ONLY_HANDLE_LENIENCE = 0.1  # and the best one of a part this share, since nearly every part has one
+CENTRED, ASIDE = 0.1, 0.3  # the handles' distance from the middle, as a share of the part's width
+UNUSUAL = 0.03  # how often a side-hinged door has its handle in the middle, or a drawer at one end
 MIN_HELD = 0.3  # of a box, by its parent's
 TOUCHING = 0.1  # parts that are this share of their shorter side apart belong together
 
@@ -29,7 +32,7 @@ def assemble(outputs: Sequence[np.ndarray], size_wh: tuple[int, int], min_score:
     parts = sorted((part for part in parts if part.score >= min_score and part.mask.cells), key=lambda p: -p.score)
     if not parts:
         return Detections([], [])
-    handles = find_things("handles", of_handles, prototypes, min_score * HANDLE_LENIENCE, 0.35, 2 * MAX_THINGS)
+    handles = find_things("handles", of_handles, prototypes, min_score * ONLY_HANDLE_LENIENCE, 0.35, 2 * MAX_THINGS)
     objects = [o for o in find_things("objects", of_objects, prototypes, MIN_OBJECT_SCORE, 0.6, 30) if o.mask.cells]
 
     alike = _categories(parts)[:, None] == _categories(objects)
@@ -41,10 +44,11 @@ def assemble(outputs: Sequence[np.ndarray], size_wh: tuple[int, int], min_score:
     used = list(dict.fromkeys(owners.tolist()))
 
     holders = _parents(handles, parts)
-    found = [
-        _part(part, used.index(owners[n]), [handles[h] for h in np.flatnonzero(holders == n)])
-        for n, part in enumerate(parts)
-    ]
+    found = []
+    for n, part in enumerate(parts):
+        own = [handles[h] for h in np.flatnonzero(holders == n)]
+        own = [handle for handle in own if handle.score >= min_score * HANDLE_LENIENCE] or own[:1]
+        found.append(_part(part, used.index(owners[n]), own))
     return Detections([_object(objects[n], size_wh) for n in used], found)
 
 
@@ -99,5 +103,19 @@ def _object(thing: Thing, size_wh: tuple[int, int]) -> FoundObject:
 
 def _part(thing: Thing, owner: int, handles: Sequence[Thing]) -> FoundPart:
     grips = [Handle(handle.box_xyxy, handle.score, handle.mask if handle.mask.cells else None) for handle in handles]
-    category, hinge_scores = PARTS[thing.channels[CLASS].argmax()], softmax(thing.channels[HINGE])
+    hinge_scores = softmax(thing.channels[HINGE])
+    category = PARTS[np.argmax(softmax(thing.channels[CLASS]) * _handle_evidence(thing, handles, hinge_scores))]
     return FoundPart(category, thing.score, thing.box_xyxy, thing.mask, owner, hinge_scores, grips)
+
+
+def _handle_evidence(part: Thing, handles: Sequence[Thing], hinge_scores: np.ndarray) -> tuple[float, float]:
+    """How well a door and a drawer explain where a cabinet's handles are. The network underrates that."""
+    left, right = part.box_xyxy[::2]
+    is_cut, is_storage = left < 0.01 or right > 0.99, OBJECTS[part.channels[CATEGORY].argmax()] == "storage"
+    if is_cut or not is_storage or not handles:
+        return 1, 1
+    places = _boxes([handle for handle in handles if handle.score > handles[0].score / 2])[:, ::2]
+    offset = abs(places.mean() - (left + right) / 2) / (right - left)
+    if offset < CENTRED:
+        return UNUSUAL + float(hinge_scores[2:].sum()), 1
+    return 1, UNUSUAL if offset > ASIDE else 1
