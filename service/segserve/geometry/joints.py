@@ -17,6 +17,7 @@ FRONT_M, CARCASS_M = 0.02, 0.05  # how far a closed front usually stands out of 
 ROOM_DOOR_M = 0.04  # its thickness
 ROOM_DOOR_HEIGHT_M = 1.0  # a lower door is a hatch, which is pulled like a cabinet's
 FLUSH_WITH_WALL_M, DEEP_IN_WALL_M = 0.025, 0.055
+FRAME_M, CASING_M = 0.2, 0.015  # how far a frame reaches from its door, and stands out of its wall
 SAME_FACE = np.cos(np.radians(15))
 
 
@@ -62,7 +63,7 @@ def door_joint(part: FoundPart, panel: Panel, handle: np.ndarray | None, body: B
     is_small = panel.size_wh[1] < ROOM_DOOR_HEIGHT_M and not (panel.cut[2:].any() or panel.hidden[2:].any())
     in_wall = body.category == "doorway" and not is_small
     front = panel.normal if _lies_with_its_neighbours(panel, body) else body.front
-    wall = _wall_level(panel, front, patches) if in_wall else None
+    wall = _wall_level(panel, front, patches, body) if in_wall else None
     views = [panel] if panel.normal @ front > 0.9 else [panel, panel.from_behind(1), panel.from_behind(0)]
     odds = np.empty((len(views), len(HINGES)))
     for row, view in zip(odds, views, strict=True):
@@ -119,11 +120,14 @@ def _twin_width(panel: Panel, side: int, body: Body) -> float | None:
     return None
 
 
-def _wall_level(panel: Panel, front: np.ndarray, patches: Patches) -> float | None:
-    """Along `front`, of the wall beside and above a room door, beyond its casing."""
+def _wall_level(panel: Panel, front: np.ndarray, patches: Patches, body: Body) -> float | None:
+    """Along `front`, of the wall beside and above a room door, beyond its casing; failing that, of its frame."""
     outside, heights = panel.beyond(patches.points), np.abs(panel.plane.heights(patches.points))
     near = (outside > 0.08) & (np.maximum(outside, heights) < WALL_M) & (patches.normals @ front > SAME_FACE)
-    return float(np.median(patches.points[near] @ front)) if near.sum() >= 6 else None
+    if near.sum() >= 6:
+        return float(np.median(patches.points[near] @ front))
+    frame = body.points[(panel.beyond(body.points) < FRAME_M) & (np.abs(panel.plane.heights(body.points)) < FRAME_M)]
+    return float(np.quantile(frame @ front, 0.8)) - CASING_M if len(frame) >= 30 else None
 
 
 def _swing(joint: Joint, angle: float | None, recess: float | None) -> None:

@@ -18,7 +18,9 @@ MIN_OBJECT_SCORE = 0.15
 HANDLE_LENIENCE = 0.5  # a handle on a part needs this share of the part's least score
 ONLY_HANDLE_LENIENCE = 0.1  # and the best one of a part this share, since nearly every part has one
 CENTRED, ASIDE = 0.1, 0.3  # the handles' distance from the middle, as a share of the part's width
-UNUSUAL = 0.03  # how often a side-hinged door has its handle in the middle, or a drawer at one end
+LEAST_BELIEF = 0.05  # that the network, which is too sure of itself, may leave a class
+NARROW = 0.6  # width over height, under which a handle in the middle says nothing
+UNUSUAL = 0.02  # how often a side-hinged door has its handle in the middle, or a drawer at one end
 MIN_HELD = 0.3  # of a box, by its parent's
 TOUCHING = 0.1  # parts that are this share of their shorter side apart belong together
 
@@ -48,7 +50,7 @@ def assemble(outputs: Sequence[np.ndarray], size_wh: tuple[int, int], min_score:
     for n, part in enumerate(parts):
         own = [handles[h] for h in np.flatnonzero(holders == n)]
         own = [handle for handle in own if handle.score >= min_score * HANDLE_LENIENCE] or own[:1]
-        found.append(_part(part, used.index(owners[n]), own))
+        found.append(_part(part, used.index(owners[n]), own, size_wh))
     return Detections([_object(objects[n], size_wh) for n in used], found)
 
 
@@ -101,21 +103,24 @@ def _object(thing: Thing, size_wh: tuple[int, int]) -> FoundObject:
     return FoundObject(category, thing.score, thing.box_xyxy, thing.mask, rotation, face)
 
 
-def _part(thing: Thing, owner: int, handles: Sequence[Thing]) -> FoundPart:
+def _part(thing: Thing, owner: int, handles: Sequence[Thing], size_wh: tuple[int, int]) -> FoundPart:
     grips = [Handle(handle.box_xyxy, handle.score, handle.mask if handle.mask.cells else None) for handle in handles]
     hinge_scores = softmax(thing.channels[HINGE])
-    category = PARTS[np.argmax(softmax(thing.channels[CLASS]) * _handle_evidence(thing, handles, hinge_scores))]
+    beliefs = softmax(thing.channels[CLASS]).clip(LEAST_BELIEF)
+    category = PARTS[np.argmax(beliefs * _handle_evidence(thing, handles, hinge_scores, size_wh))]
     return FoundPart(category, thing.score, thing.box_xyxy, thing.mask, owner, hinge_scores, grips)
 
 
-def _handle_evidence(part: Thing, handles: Sequence[Thing], hinge_scores: np.ndarray) -> tuple[float, float]:
+def _handle_evidence(
+    part: Thing, handles: Sequence[Thing], hinge_scores: np.ndarray, size_wh: tuple[int, int]
+) -> tuple[float, float]:
     """How well a door and a drawer explain where a cabinet's handles are. The network underrates that."""
-    left, right = part.box_xyxy[::2]
+    left, top, right, bottom = part.box_xyxy
     is_cut, is_storage = left < 0.01 or right > 0.99, OBJECTS[part.channels[CATEGORY].argmax()] == "storage"
     if is_cut or not is_storage or not handles:
         return 1, 1
     places = _boxes([handle for handle in handles if handle.score > handles[0].score / 2])[:, ::2]
     offset = abs(places.mean() - (left + right) / 2) / (right - left)
-    if offset < CENTRED:
+    if offset < CENTRED and (right - left) * size_wh[0] > NARROW * (bottom - top) * size_wh[1]:
         return UNUSUAL + float(hinge_scores[2:].sum()), 1
     return 1, UNUSUAL if offset > ASIDE else 1
