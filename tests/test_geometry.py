@@ -132,6 +132,12 @@ def test_a_room_door_swings_as_the_evidence_says(level, opening, swing):
         assert part.motion.origin and part.handles[0].point
 
 
+def test_a_low_doorway_is_a_hatch_however_deep_it_is_set():
+    (part,) = Room([Front(DOOR, "left", level=-0.08)], "doorway", -10, 5, noise=0.001).measure().parts
+    assert part.motion.swing == "pull"
+    assert "hatch" in part.assumed["motion.axis"]
+
+
 def test_a_hinge_outside_the_photo_has_no_origin():
     result = Room([Front(DOOR, "left")], azimuth=0, aim=(1, 0)).measure()
     explains_every_null(result)

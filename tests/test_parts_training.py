@@ -210,6 +210,25 @@ def test_each_source_has_the_same_share_of_an_epoch():
     assert counts.tolist() == [1] * 18 + [9, 9] + [1] * 4
 
 
+@pytest.mark.parametrize(
+    ("said", "column", "handle_logit", "expected"),
+    [
+        pytest.param("door", 16, 2, "drawer", id="a side-hinged door with its handle in the middle"),
+        pytest.param("door", 21, 2, "door", id="a door with its handle at one end"),
+        pytest.param("drawer", 21, 2, "door", id="a drawer with its handle at one end"),
+        pytest.param("drawer", 16, -3, "drawer", id="a faint handle, which is the only one"),
+    ],
+)
+def test_the_handle_has_a_say_in_the_class(said, column, handle_logit, expected):
+    outputs = [np.zeros((sum(np.square(dense.level_sides(kind, 16))), dense.CHANNELS[kind])) for kind in dense.KINDS]
+    for output, reach in zip(outputs, (1, 6, 0.5), strict=True):
+        output[:, dense.SCORE], output[:, dense.SIDES], output[:, dense.MIX] = -9, np.log(reach / dense.REACH), 1
+    sure_of = [dense.SCORE, dense.CATEGORY.start, dense.HINGE.start, dense.CLASS.start + PARTS.index(said)]
+    outputs[1][16 * 32 + 16, sure_of], outputs[2][16 * 32 + column, dense.SCORE] = 9, handle_logit
+    (part,) = assemble([*outputs, np.ones((64, 64, 24))], SIZE_WH, 0.3).parts
+    assert (part.category, len(part.handles)) == (expected, 1)
+
+
 def test_parts_without_an_object_share_one_where_they_touch():
     outputs = [np.zeros((sum(np.square(dense.level_sides(kind, 16))), dense.CHANNELS[kind])) for kind in dense.KINDS]
     for output in outputs:

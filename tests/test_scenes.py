@@ -1,6 +1,7 @@
 """The synthetic scenes' labels against the rendered pixels and MuJoCo's own joints."""
 
 import json
+import sys
 
 import cv2
 import numpy as np
@@ -21,6 +22,7 @@ from segserve_training.scenes.stage import stage
 from segserve_training.scenes.styles import UNSEEN_HANDLES, UNSEEN_PANELS
 from segserve_training.scenes.views import choose_view
 from segserve_training.scenes.world import World
+from support import run
 
 
 @pytest.fixture(scope="module")
@@ -169,3 +171,7 @@ def test_bad_arguments_are_named(tmp_path, field, value):
     with pytest.raises(BadInput) as caught:
         write_scenes(tmp_path / "x.json", **{"count": 1, field: tmp_path if field == "backgrounds" else value})
     assert caught.value.field == field
+
+
+def test_torch_can_be_used_after_the_renderer_is_loaded():
+    run(sys.executable, "-c", "import segserve_training.scenes, torch._dynamo")
