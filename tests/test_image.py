@@ -29,8 +29,14 @@ def test_the_gateway_image_answers(triton, coffee, tmp_path):
     try:
         scratch = run(*buildah, "from", "scratch").strip()
         run(*buildah, "add", "-q", scratch, base, "/")
-        run(*buildah, "add", "-q", scratch, sys.base_prefix, sys.base_prefix)
-        run(*buildah, "config", f"--env=PATH={sys.base_prefix}/bin:/usr/bin:/bin", scratch)
+        run(*buildah, "add", "-q", scratch, os.path.realpath(sys.base_prefix), "/opt/python")
+        run(
+            *buildah,
+            "config",
+            "--env=PATH=/opt/python/bin:/usr/bin:/bin",
+            "--env=LD_LIBRARY_PATH=/opt/python/lib",
+            scratch,
+        )
         # The build trusts what this machine trusts, which matters behind a proxy.
         run(*buildah, "add", "-q", scratch, CERTIFICATES, "/host.crt")
         run(*buildah, "config", "--env=PIP_CERT=/host.crt", "--env=PIP_NO_COMPILE=0", scratch)
