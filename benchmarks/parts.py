@@ -151,7 +151,7 @@ def speed(client: Client, dataset: Dataset) -> None:
         result = timed("`/v1/parts`", client.parts, _file(photo, "JPEG"), _file(depth, "PNG"), intrinsics)
         counts.append(len(result.parts))
         pixels = stock.processor(images=photo, return_tensors="pt").pixel_values
-        for bf16, name in ((False, "float32"), (True, "bf16")):
+        for bf16, name in ((False, "float32"), (True, "bf16"))[: 1 + torch.cpu._is_avx512_bf16_supported()]:
             timed(f"SAM's encoder, transformers, {name}", encode, pixels, bf16)
     rows = [[who, 1000 * float(np.median(times[1:]))] for who, times in seconds.items()]  # the first is a warm-up
     print_table([f"640 x 480 RGB-D, {np.mean(counts):.1f} parts a photo", "Median, ms"], rows)

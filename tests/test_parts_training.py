@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 from transformers import Dinov2Config, Dinov2Model
 
@@ -23,7 +25,7 @@ from segserve.runtime.embedded import EmbeddedRuntime
 from segserve.settings import Settings
 from segserve_export import repository
 from segserve_export.heads import load_head
-from segserve_training.parts import labels
+from segserve_training.parts import batches, labels
 from segserve_training.parts.guesses import guess_part
 from segserve_training.parts.labelme import read_labelme
 from segserve_training.parts.sources import read_negatives, read_pictures
@@ -71,9 +73,11 @@ def trained(tmp_path_factory):
     Dinov2Model(Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)).save_pretrained(
         folder / "dino"
     )
-    recipe = Recipe(steps=60, frozen=True, dino=str(folder / "dino"), cells=14)
+    recipe = Recipe(steps=80, frozen=True, dino=str(folder / "dino"), cells=14)
     pictures = read_pictures(write_coco(folder / "fridge.json", FRIDGE))
-    train_parts([pictures], [], folder / "parts.safetensors", recipe, folder / "cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "MOSAIC_SHARE", 0)
+        train_parts([pictures], [], folder / "parts.safetensors", recipe, folder / "cache")
     return folder
 
 
@@ -110,6 +114,24 @@ def test_fine_tuning_on_labelme_files_starts_from_a_checkpoint(trained, tmp_path
     assert not before["adapters.0.up"].any()
     assert after["adapters.0.up"].any()
     assert 0 < (after["parts.layers.1.weight"] - before["parts.layers.1.weight"]).abs().max() < 0.005
+
+
+def test_mosaics_of_features_keep_their_labels_in_place(tmp_path):
+    def store(path, mirrored):
+        """Features that are the photo's grey levels."""
+        grey = cv2.imread(str(path))[:, :: -1 if mirrored else 1].copy()
+        maps = {name: torch.tensor(cv2.resize(grey, (n, n))) for name, n in (("tokens", 40), ("pixels", 320))}
+        save_file(maps, stored := tmp_path / f"{mirrored}.safetensors")
+        return stored
+
+    pictures = read_pictures(write_coco(tmp_path / "a.json", FRIDGE[1:2]))
+    batch = batches.CachedBatches(pictures, 40, SimpleNamespace(store=store), [True])(
+        [0] * 40, np.random.default_rng(0)
+    )
+    tokens, pixels = (tensor[:, 0].float() for tensor in batch.inputs)
+    assert max(len(parts.weights) for parts in batch.groups[1]) > 1
+    for grey in (tokens, torch.nn.functional.avg_pool2d(pixels, 8)):
+        assert grey.numpy()[batch.surfaces > 0.9].mean() > 205  # the door is 220, on black
 
 
 def test_mirroring_swaps_the_hinge_and_the_facing(tmp_path):
