@@ -11,6 +11,7 @@ from segserve.masks.boxes import box_area, box_overlap
 from segserve.masks.crops import MaskCrop
 from segserve.parts.dense import AXES, CATEGORY, CLASS, FACE, FACES, HINGE, Thing, find_things
 from segserve.parts.detections import OBJECTS, PARTS, Detections, FoundObject, FoundPart, Handle
+from segserve.parts.layout import handle_offset
 from segserve.parts.poses import rotation_from_axes, towards
 
 MAX_THINGS = 100  # of each kind
@@ -115,12 +116,10 @@ def _handle_evidence(
     part: Thing, handles: Sequence[Thing], hinge_scores: np.ndarray, size_wh: tuple[int, int]
 ) -> tuple[float, float]:
     """How well a door and a drawer explain where a cabinet's handles are. The network underrates that."""
-    left, top, right, bottom = part.box_xyxy
-    is_cut, is_storage = left < 0.01 or right > 0.99, OBJECTS[part.channels[CATEGORY].argmax()] == "storage"
-    if is_cut or not is_storage or not handles:
+    offset = handle_offset(part.box_xyxy, _boxes([handle for handle in handles if handle.score > handles[0].score / 2]))
+    if offset is None or OBJECTS[part.channels[CATEGORY].argmax()] != "storage":
         return 1, 1
-    places = _boxes([handle for handle in handles if handle.score > handles[0].score / 2])[:, ::2]
-    offset = abs(places.mean() - (left + right) / 2) / (right - left)
-    if offset < CENTRED and (right - left) * size_wh[0] > NARROW * (bottom - top) * size_wh[1]:
+    width, height = (part.box_xyxy[2:] - part.box_xyxy[:2]) * size_wh
+    if abs(offset) < CENTRED and width > NARROW * height:
         return UNUSUAL + float(hinge_scores[2:].sum()), 1
-    return 1, UNUSUAL if offset > ASIDE else 1
+    return 1, UNUSUAL if abs(offset) > ASIDE else 1

@@ -3,10 +3,10 @@
 import numpy as np
 
 from segserve.masks.boxes import box_area, box_overlap
+from segserve.parts.layout import cut_by_photo, handle_offset
 
 TALL, SQUARE, WIDE = 0.6, 0.85, 1.8  # width over height
 CENTRED, ASIDE = 0.12, 0.22  # a handle's distance from the middle, as a share of the part's width
-EDGE = 0.01
 
 
 def holders(inner_xyxy: np.ndarray, outer_xyxy: np.ndarray) -> np.ndarray:
@@ -23,10 +23,8 @@ def guess_part(
     """The class and the hinge side, each None where the evidence is weak. Boxes are fractions of the photo."""
     size = box_xyxy[2:] - box_xyxy[:2]
     aspect = size[0] / size[1] * photo_aspect
-    cut_x, cut_y = (box_xyxy[:2] < EDGE) | (box_xyxy[2:] > 1 - EDGE)
-    offset = None
-    if len(handles_xyxy) and not cut_x:
-        offset = (handles_xyxy[:, ::2].mean() - box_xyxy[::2].mean()) / size[0]
+    cut_x, cut_y = cut_by_photo(box_xyxy)
+    offset = handle_offset(box_xyxy, handles_xyxy)
     if offset is not None and abs(offset) > ASIDE and aspect < WIDE:
         return "door", "left" if offset > 0 else "right"
     if is_storage:
