@@ -19,7 +19,7 @@ from segserve_training.detections import detect
 from segserve_training.metrics import score_detections
 from segserve_training.owis.head import Recipe, train_owis
 
-SEARCH = Search(SegmentOptions(prior="dino", samples=128, min_score=0))
+SEARCH = Search(SegmentOptions(prior="dino", samples=64, quality="fast", min_score=0))
 # Whether VOC's labels are known, and how many pseudo annotations a photo keeps.
 ROWS = {"VOC and pseudo": (True, 10), "VOC only": (True, 0), "Pseudo only": (False, 10)}
 
@@ -28,12 +28,14 @@ def main(
     data: Annotated[Path, typer.Argument(help="The folder with coco/train.json, train_boxes.json and dev.json.")],
     runs: Annotated[Path, typer.Option(help="Where finished steps are kept.")] = Path("runs/open_world"),
     epochs: float = 4,
-    fine_tune: Annotated[bool, typer.Option(help="Without it, two cores can do the training.")] = True,
+    fine_tune: Annotated[bool, typer.Option(help="Adapt DINO too, which wants a GPU.")] = False,
+    boxes_step: Annotated[int, typer.Option(help="Train on each n-th photo of train_boxes.json.")] = 1,
     step: Annotated[int, typer.Option(help="Score each n-th photo.")] = 1,
     cache: Path = FEATURE_CACHE,
 ) -> None:
-    *sources, dev = (Dataset.read(data / f"coco/{name}.json") for name in ("train", "train_boxes", "dev"))
-    dev, models, rows = every(dev, step), runs / "models", []
+    masked, boxed, dev = (Dataset.read(data / f"coco/{name}.json") for name in ("train", "train_boxes", "dev"))
+    sources, dev = (masked, every(boxed, boxes_step)), every(dev, step)
+    models, rows = runs / "models", []
     if not models.exists():
         export(models, {part: PARTS[part].default for part in ("sam", "dino")}, fill=False)
     for name, (voc, keep) in ROWS.items():

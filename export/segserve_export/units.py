@@ -14,26 +14,26 @@ from torch import Tensor, nn
 
 from segserve.images import resize
 from segserve.runtime.parity import EXPECTED, Case
-from segserve.runtime.profiles import AXES
 
 OPSET = 20
 
 
 @dataclass(frozen=True)
 class GraphSource:
-    """`write` saves the ONNX file. `resident` is as in `ModelInfo`. A graph of ours names its module and outputs."""
+    """`write` saves the ONNX file. `resident` and `pieces` are as in `ModelInfo`. A graph of ours names its module."""
 
     write: Callable[[Path], None]
     resident: list[str] = field(default_factory=list)
     module: nn.Module | None = None
     outputs: list[str] = field(default_factory=list)
+    pieces: dict[str, "GraphSource"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Unit:
     """Graphs that are checked together, in the order that they run. The first case is stored as the reference.
 
-    `int8_layers` has, for every graph or for none, a pattern for the names of the linear layers that bear 8 bits.
+    `int8_layers` is a pattern for the names of those linear layers in the first graph that bear 8 bits.
     """
 
     graphs: dict[str, GraphSource]
@@ -41,7 +41,7 @@ class Unit:
     checkpoint: str
     family: str
     cases: Callable[[], Iterator[Case]]
-    int8_layers: dict[str, str] = field(default_factory=dict)
+    int8_layers: str | None = None
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def torch_graph(
     """A module as a graph. `axes` names the axes of inputs that vary; they must exceed 1 in `example`."""
 
     def write(path: Path) -> None:
-        sizes = {name: torch.export.Dim(name) for name in AXES}
+        sizes = {name: torch.export.Dim(name) for named in axes.values() for name in named.values()}
         shapes = [{axis: sizes[name] for axis, name in axes.get(key, {}).items()} for key in example]
         with quiet_exporter():
             program = torch.onnx.export(

@@ -83,5 +83,5 @@ def dino_units(source: str) -> Iterator[Unit]:
     for quality, side in SIDES.items():
         name, cases = DINO_GRAPHS[quality], image_cases(original, (side, side))
         graphs = {name: image_graph(DinoAttention(model, side), (side, side), ["attention"])}
-        family, int8 = ("dinov2", {name: INT8_LAYERS}) if is_v2 else ("dino", {})
+        family, int8 = ("dinov2", INT8_LAYERS) if is_v2 else ("dino", None)
         yield Unit(graphs, source_name(source), checkpoint, family, cases, int8)

@@ -28,8 +28,9 @@ class HieraBlock(nn.Module):
         self.block = block
         self.pools = block.query_stride is not None
         self.window = block.window_size or side
-        parts = zip(block.attn.qkv.weight.chunk(3), block.attn.qkv.bias.chunk(3), strict=True)
-        self.qkv = nn.ModuleList(linear(weight, bias) for weight, bias in parts)
+        scales = ((block.dim_out // block.attn.num_attention_heads) ** -0.5, 1, 1)
+        parts = zip(block.attn.qkv.weight.chunk(3), block.attn.qkv.bias.chunk(3), scales, strict=True)
+        self.qkv = nn.ModuleList(linear(weight * scale, bias * scale) for weight, bias, scale in parts)
         gather = scatter = None
         if block.window_size and not in_z_order:
             gather, scatter = _window_indices(side, self.window, self.pools)
@@ -47,7 +48,7 @@ class HieraBlock(nn.Module):
         query, key, value = (projection(normed) for projection in self.qkv)
         size = self.window**2
         query = self._heads(_pool(query), size // 4) if self.pools else self._heads(query, size)
-        mixed = F.scaled_dot_product_attention(query, self._heads(key, size), self._heads(value, size))
+        mixed = F.scaled_dot_product_attention(query, self._heads(key, size), self._heads(value, size), scale=1.0)
         mixed = mixed.transpose(1, 2).reshape(tokens.shape[0], -1, block.dim_out)
         if self.scatter is not None:
             mixed = mixed.index_select(1, self.scatter)

@@ -1,6 +1,7 @@
 """SAM v1 and SAM 2.1 as encoder and decoder graphs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from segserve_export.checkpoints import load_pretrained, source_name, weights_ha
 from segserve_export.networks.hiera import HieraEncoder, int8_layers
 from segserve_export.networks.layers import Normalise
 from segserve_export.networks.sam_decoder import SamDecoder, SharedProjections
+from segserve_export.networks.sam_sparse import sparse_pieces
 from segserve_export.segment_anything_pth import load_segment_anything
 from segserve_export.units import Unit, check_photos, image_graph, torch_graph
 
@@ -68,15 +70,15 @@ def sam_units(source: str) -> Iterator[Unit]:
             shapes |= {"medium": (1, 4 * cells, 64), "fine": (1, 16 * cells, 32)}
         example = {"points": torch.zeros(2, 3, 2), "labels": torch.zeros(2, 3, dtype=torch.int32)}
         axes = dict.fromkeys(example, {0: "prompts", 1: "tokens"})  # noqa: RUF024
-        example |= {name: torch.zeros(shape) for name, shape in shapes.items()}
+        embedding = {name: torch.zeros(shape) for name, shape in shapes.items()}
+        decoder = SamDecoder(sam, side // PATCH)
+        whole = torch_graph(decoder, example | embedding, ["logits", "confidence", "unsure"], axes, list(shapes))
         graphs = (
             image_graph(SamEncoder(sam, side), (side, side), list(shapes), resident=True),
-            torch_graph(
-                SamDecoder(sam, side // PATCH), example, ["logits", "confidence", "unsure"], axes, list(shapes)
-            ),
+            replace(whole, pieces=sparse_pieces(decoder, example, embedding)),
         )
         named = dict(zip(SAM_GRAPHS[quality], graphs, strict=True))
-        int8 = dict(zip(named, (int8_layers(sam), r"^up\."), strict=True)) if family == "sam2" else {}
+        int8 = int8_layers(sam) if family == "sam2" else None
         yield Unit(named, source_name(source), checkpoint, family, partial(_cases, sam, family, side), int8)
 
 

@@ -8,7 +8,8 @@ The arithmetic is SAM's own, in another order:
 """
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,14 @@ from segserve_export.networks.layers import linear
 
 HEADS = 8
 SINGLE_MASK_MARGIN = 0.05
+
+
+class Message(NamedTuple):
+    """What one layer's tokens tell the pixels: (P, HEADS, T, 256), (P, HEADS, T, 1) and (P, HEADS, T, 256)."""
+
+    probes: Tensor
+    offsets: Tensor
+    values: Tensor
 
 
 class Attention(nn.Module):
@@ -40,28 +49,34 @@ class Attention(nn.Module):
         mixed = (query @ keys).softmax(-1) @ values.mT
         return self.out(mixed.transpose(1, 2).reshape(tokens.shape[0], tokens.shape[1], -1))
 
-    def read(self, tokens: Tensor, positioned: Tensor, pixels: Tensor) -> Tensor:
-        """Tokens attend to each prompt's own pixels, (P, N, 256). The key bias cancels in the softmax."""
+    def read(self, tokens: Tensor, positioned: Tensor, pixels: Tensor, log_areas: Tensor | None = None) -> Tensor:
+        """Tokens attend to each prompt's own pixels, (P, N, 256), each of which may stand for an area, (P, 1, N).
+
+        The key bias cancels in the softmax.
+        """
         query = _heads(self.q(tokens) * self.scale) @ self.k.weight.unflatten(0, (HEADS, -1))
-        mixed = (query.flatten(1, 2) @ positioned.mT).softmax(-1) @ pixels
+        logits = query.flatten(1, 2) @ positioned.mT
+        mixed = (logits if log_areas is None else logits + log_areas).softmax(-1) @ pixels
         values = mixed.unflatten(1, (HEADS, -1)) @ self.v.weight.unflatten(0, (HEADS, -1)).mT
         return self.out(_merge(values) + self.v.bias)
 
     def write_shared(self, queries: Tensor, positioned: Tensor, tokens: Tensor) -> Tensor:
         """Projected pixels that all prompts share, (1, HEADS, 16, N), attend to tokens: (P, N, 256)."""
-        return self._spread(_heads(self.k(positioned) * self.scale) @ queries, tokens)
+        return _spread(_heads(self.k(positioned) * self.scale) @ queries, self._values(tokens))
 
-    def write(self, pixels: Tensor, positioned: Tensor, tokens: Tensor) -> Tensor:
-        """Each prompt's own pixels (P, N, 256) attend to its tokens."""
+    def message(self, positioned: Tensor, tokens: Tensor) -> Message:
+        """All that pixels need in order to attend to these tokens."""
         keys = _heads(self.k(positioned) * self.scale)
         probes = keys @ self.q.weight.unflatten(0, (HEADS, -1))
-        offsets = (keys @ self.q.bias.reshape(HEADS, -1, 1)).flatten(1, 2)
-        return self._spread((probes.flatten(1, 2) @ pixels.mT + offsets).unflatten(1, (HEADS, -1)), tokens)
+        return Message(probes, keys @ self.q.bias.reshape(HEADS, -1, 1), self._values(tokens))
 
-    def _spread(self, logits: Tensor, tokens: Tensor) -> Tensor:
+    def _values(self, tokens: Tensor) -> Tensor:
         # Each head's weights sum to one, so the heads can carry the output bias between them.
-        values = _heads(self.v(tokens)) @ self.out.weight.T.unflatten(0, (HEADS, -1)) + self.out.bias / HEADS
-        return logits.softmax(2).flatten(1, 2).mT @ values.flatten(1, 2)
+        return _heads(self.v(tokens)) @ self.out.weight.T.unflatten(0, (HEADS, -1)) + self.out.bias / HEADS
+
+
+def _spread(logits: Tensor, values: Tensor) -> Tensor:
+    return logits.softmax(2).flatten(1, 2).mT @ values.flatten(1, 2)
 
 
 def _heads(tokens: Tensor) -> Tensor:
@@ -116,17 +131,20 @@ class TwoWayLayer(nn.Module):
         self.mlp = layer.mlp
         self.norms = nn.ModuleList([layer.layer_norm1, layer.layer_norm2, layer.layer_norm3, layer.layer_norm4])
 
-    def first(self, prompt: Tensor, pixels: Tensor, projections: Tensor) -> tuple[Tensor, Tensor]:
-        keys, values, queries = projections.unflatten(1, (3 * HEADS, -1)).chunk(3, 1)
+    def first_tokens(self, prompt: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         tokens = self.norms[0](self.own.among_tokens(prompt, prompt))
-        tokens = self._think(tokens + self.reader.read_shared(tokens + prompt, keys, values))
-        return tokens, self.norms[3](self.writer.write_shared(queries, tokens + prompt, tokens) + pixels)
+        return self._think(tokens + self.reader.read_shared(tokens + prompt, keys, values))
 
-    def later(self, prompt: Tensor, tokens: Tensor, pixels: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
-        positioned = pixels + position
+    def later_tokens(
+        self, prompt: Tensor, tokens: Tensor, positioned: Tensor, pixels: Tensor, log_areas: Tensor | None = None
+    ) -> Tensor:
         tokens = self.norms[0](tokens + self.own.among_tokens(tokens + prompt, tokens))
-        tokens = self._think(tokens + self.reader.read(tokens + prompt, positioned, pixels))
-        return tokens, self.norms[3](self.writer.write(positioned, tokens + prompt, tokens) + pixels)
+        return self._think(tokens + self.reader.read(tokens + prompt, positioned, pixels, log_areas))
+
+    def updated(self, positioned: Tensor, pixels: Tensor, message: Message) -> Tensor:
+        """Each prompt's own pixels, (P, N, 256), once they have attended to its tokens."""
+        logits = message.probes.flatten(1, 2) @ positioned.mT + message.offsets.flatten(1, 2)
+        return self.norms[3](_spread(logits.unflatten(1, (HEADS, -1)), message.values) + pixels)
 
     def _think(self, tokens: Tensor) -> Tensor:
         tokens = self.norms[1](tokens)
@@ -179,34 +197,57 @@ class SamDecoder(nn.Module):
             (P, 4, S/4, S/4) uint8 logits (see `signed_logits`); (P, 4) predicted IoUs; and (P,) the share of the
             first mask that is too close to call, by which SAM 2 decides whether to use that mask.
         """
-        codes = fourier(points, self.frequencies) * (labels >= 0)[..., None] + F.embedding(labels + 1, self.label_codes)
-        prompt = torch.cat([self.output_tokens.expand(codes.shape[0], -1, -1), codes.to(pixels.dtype)], 1)
-        first, *others = list[Any](self.layers)
-        tokens, pixels = first.first(prompt, pixels, projections)
-        for layer in others:
-            tokens, pixels = layer.later(prompt, tokens, pixels, self.position)
-        outputs = slice(len(self.output_tokens) - 5, len(self.output_tokens))
-        tokens, prompt = tokens[:, outputs], prompt[:, outputs]
-        tokens = self.last_norm(tokens + self.last_reader.read(tokens + prompt, pixels + self.position, pixels))
-        filters = torch.stack([net(tokens[:, 1 + k]) for k, net in enumerate(self.hypernetworks)], 1)
-        logits = filters @ self._upscale(pixels, medium, fine).mT
+        prompt, (first, second) = self.prompt_tokens(points, labels), list[Any](self.layers)
+        keys, values, queries = by_role(projections)
+        tokens = first.first_tokens(prompt, keys, values)
+        pixels = first.norms[3](first.writer.write_shared(queries, tokens + prompt, tokens) + pixels)
+        positioned = pixels + self.position
+        tokens = second.later_tokens(prompt, tokens, positioned, pixels)
+        pixels = second.updated(positioned, pixels, second.writer.message(tokens + prompt, tokens))
+        filters, confidence = self.answers(prompt, tokens, pixels + self.position, pixels)
+        logits = filters @ self.upscale(pixels, medium, fine).mT
         cells = logits.reshape(-1, self.side, self.side, 2, 2, 2, 2)
         rows = cells.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4, 4 * self.side, 4 * self.side)
-        steps = (to_steps(rows) + 128).to(torch.uint8)  # TensorRT cannot cast to int8
         single, margin = logits[:, 0], SINGLE_MASK_MARGIN
         unsure, loose = ((test.to(single.dtype)).mean(-1) for test in (single.abs() <= margin, single > -margin))
-        return steps, self.iou_head(tokens[:, 0]), unsure / loose.clamp(min=1e-6)
+        return as_bytes(rows), confidence, unsure / loose.clamp(min=1e-6)
 
-    def _upscale(self, pixels: Tensor, medium: Tensor | None, fine: Tensor | None) -> Tensor:
-        count, norm = pixels.shape[0], self.up_norm
-        pixels = self.up[0](pixels)
+    def prompt_tokens(self, points: Tensor, labels: Tensor) -> Tensor:
+        codes = fourier(points, self.frequencies) * (labels >= 0)[..., None] + F.embedding(labels + 1, self.label_codes)
+        return torch.cat([self.output_tokens.expand(codes.shape[0], -1, -1), codes.to(self.output_tokens.dtype)], 1)
+
+    def answers(
+        self, prompt: Tensor, tokens: Tensor, positioned: Tensor, pixels: Tensor, log_areas: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The four masks' (P, 4, 32) filters on the upscaled pixels, and their (P, 4) predicted IoUs."""
+        outputs = slice(len(self.output_tokens) - 5, len(self.output_tokens))
+        tokens, prompt = tokens[:, outputs], prompt[:, outputs]
+        tokens = self.last_norm(tokens + self.last_reader.read(tokens + prompt, positioned, pixels, log_areas))
+        filters = torch.stack([net(tokens[:, 1 + k]) for k, net in enumerate(self.hypernetworks)], 1)
+        return filters, self.iou_head(tokens[:, 0])
+
+    def upscale(
+        self, pixels: Tensor, medium: Tensor | None, fine: Tensor | None, up: Iterable[nn.Module] | None = None
+    ) -> Tensor:
+        """(P, N, 256) -> (P, 16N, 32), in Z-order below each pixel. Narrower `up` layers make fewer children."""
+        count, norm, (first, second) = pixels.shape[0], self.up_norm, up or self.up
+        pixels = first(pixels)
         if medium is not None:
-            pixels = pixels + medium.reshape(1, -1, 256)
+            pixels = pixels + medium.reshape(medium.shape[0], -1, pixels.shape[2])
         pixels = F.gelu(F.layer_norm(pixels.reshape(count, -1, 64), (64,), norm.weight, norm.bias, norm.eps))
-        pixels = self.up[1](pixels)
+        pixels = second(pixels)
         if fine is not None:
-            pixels = pixels + fine.reshape(1, -1, 128)
+            pixels = pixels + fine.reshape(fine.shape[0], -1, pixels.shape[2])
         return F.gelu(pixels).reshape(count, -1, 32)
+
+
+def by_role(projections: Tensor) -> tuple[Tensor, ...]:
+    """The first layer's keys, values and queries, each (1, HEADS, 16, N)."""
+    return projections.unflatten(1, (3 * HEADS, -1)).chunk(3, 1)
+
+
+def as_bytes(logits: Tensor) -> Tensor:
+    return (to_steps(logits) + 128).to(torch.uint8)  # TensorRT cannot cast to int8
 
 
 @torch.no_grad()

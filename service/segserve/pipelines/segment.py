@@ -1,7 +1,6 @@
 """A photo -> a mask for every object: prior, prompts, SAM, ranking."""
 
 import asyncio
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from segserve.pipelines.prior import look
 from segserve.pipelines.ranking import auto_scores, point_scores
 from segserve.pipelines.replies import Found, best_first, found_by_sam, image_info, reply, without_duplicates
 from segserve.pipelines.sam import Subject, ask_sam, point_prompts, sam_label
+from segserve.pipelines.search import TAIL_SCORE, in_tail, search
 from segserve.priors import PRIORS
 from segserve.priors.base import Prior, Scene
 from segserve.results import Segmentation
@@ -18,7 +18,7 @@ from segserve.timing import stage
 
 # Unfamiliar things score low, so where nothing is familiar the default `min_score` falls with the best score.
 AUTO_SHARE_OF_BEST = 0.3
-AUTO_MIN_SCORES = (0.01, 0.1)
+AUTO_MIN_SCORES = (TAIL_SCORE, 0.1)
 MAX_SHARE = 0.97  # a mask of the whole photo is no object
 
 
@@ -43,23 +43,32 @@ async def _with_points(scene: Scene, subject: Subject, options: SegmentOptions, 
     masks = await ask_sam(scene.runtime, subject, prompts, options.quality, **filters)
     with stage("rank"):
         scores = await asyncio.to_thread(point_scores, masks, heat, subject.size_wh)
-        return _best(found_by_sam(masks, prompts), scores, options.min_score or 0)
+        return _best(_scored(found_by_sam(masks, prompts), scores), options.min_score or 0)
 
 
 async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) -> list[Found]:
     candidates = await find_candidates(scene, subject, options)
+    wants_tail = options.min_score is not None and options.min_score < TAIL_SCORE
+    others = await search(scene, subject, options) if wants_tail else []
 
     def rank() -> list[Found]:
-        scores = auto_scores(candidates.describe(), scene.settings.ranker)
-        return without_duplicates(_best(candidates.found, scores, options.min_score), options.nms_iou)
+        found = _scored(candidates.found, auto_scores(candidates.describe(), scene.settings.ranker))
+        found = [*map(in_tail, found), *others] if wants_tail else found
+        return without_duplicates(_best(found, options.min_score), options.nms_iou)
 
     with stage("rank"):
         return await asyncio.to_thread(rank)
 
 
-def _best(found: list[Found], scores: np.ndarray, min_score: float | None) -> list[Found]:
-    """Scored, best first. Without a `min_score`, the best score sets one."""
-    pairs = [(item, score) for item, score in zip(found, scores.tolist(), strict=True) if item.crop.share < MAX_SHARE]
+def _scored(found: list[Found], scores: np.ndarray) -> list[Found]:
+    return [Found(item.crop, score, item.sam, item.prompt) for item, score in zip(found, scores.tolist(), strict=True)]
+
+
+def _best(found: list[Found], min_score: float | None) -> list[Found]:
+    """Best first. Without a `min_score`, the best score sets one."""
+    found = [item for item in found if item.crop.share < MAX_SHARE]
     if min_score is None:
-        min_score = float(np.clip(AUTO_SHARE_OF_BEST * max((s for _, s in pairs), default=0), *AUTO_MIN_SCORES))
-    return best_first((replace(item, score=score) for item, score in pairs if score >= min_score), min_score)
+        min_score = float(
+            np.clip(AUTO_SHARE_OF_BEST * max((item.score for item in found), default=0), *AUTO_MIN_SCORES)
+        )
+    return best_first(found, min_score)

@@ -8,9 +8,7 @@ from segserve.priors.base import Guess, Prior, Scene
 from segserve.priors.proposals import propose
 
 HEAT_SIDE = 160
-SPOT_SIDE = 128
 SPOT_SIGMAS = (1, 5)  # of a spot and of its surroundings
-SPOT_WINDOW = np.ones((7, 7), np.uint8)
 
 
 class AutoPrior(Prior):
@@ -27,10 +25,10 @@ class AutoPrior(Prior):
         return Guess(scene.to_map(heat), proposals.boxes_xyxy[:samples].reshape(-1, 2, 2).mean(1))
 
 
-def spots(pixels: np.ndarray) -> np.ndarray:
+def spots(pixels: np.ndarray, side: int = 128, window: int = 7) -> np.ndarray:
     """(N, 2) fractions of the photo where its colour differs most from the surroundings, the strongest first."""
-    lab = cv2.cvtColor(resize(pixels, (SPOT_SIDE, SPOT_SIDE)), cv2.COLOR_RGB2Lab).astype(np.float32)
+    lab = cv2.cvtColor(resize(pixels, (side, side)), cv2.COLOR_RGB2Lab).astype(np.float32)
     difference = cv2.subtract(*(cv2.GaussianBlur(lab, (0, 0), sigma) for sigma in SPOT_SIGMAS))
     contrast = np.square(difference) @ np.ones(3, np.float32)
-    y, x = np.nonzero((contrast == cv2.dilate(contrast, SPOT_WINDOW)) & (contrast > 1))
-    return (np.stack([x, y], 1)[np.argsort(-contrast[y, x], kind="stable")] + 0.5) / SPOT_SIDE
+    y, x = np.nonzero((contrast == cv2.dilate(contrast, np.ones((window, window), np.uint8))) & (contrast > 1))
+    return (np.stack([x, y], 1)[np.argsort(-contrast[y, x], kind="stable")] + 0.5) / side

@@ -13,9 +13,10 @@ from segserve.priors.base import Scene
 from segserve.priors.owis import DenseBoxes, mask_in_box
 from segserve.timing import stage
 
-BRANCH_WEIGHTS = (1.0, 0.3)  # KNOWN, ANY
+ANY_WEIGHT = 0.3  # of that branch's scores beside KNOWN's
 MAX_BOX_IOU = 0.6
-MIN_SCORE = 0.01
+MASK_BIAS = 0.8  # on the logits; the head's masks fall a little short of their objects
+MIN_SCORE = 0.03  # in the ANY branch
 COUNT = 100
 PASTE_SIDE = 256
 
@@ -35,20 +36,26 @@ class Proposals:
     mask: Callable[[int], tuple[MaskCrop, float]]
 
 
-async def propose(scene: Scene, count: int = COUNT, with_masks: bool = False) -> Proposals:
+async def propose(
+    scene: Scene,
+    count: int = COUNT,
+    with_masks: bool = False,
+    any_weight: float = ANY_WEIGHT,
+    max_box_iou: float = MAX_BOX_IOU,
+) -> Proposals:
     if scene.model("owis").family == "mask_rcnn":
         return await _from_mask_rcnn(scene, count)
     outputs = await scene.infer("owis", "logits", "distances", *(["coefficients", "prototypes"] * with_masks))
-    dense = DenseBoxes.from_outputs(*outputs[:2])
+    dense, weights = DenseBoxes.from_outputs(*outputs[:2]), (1.0, any_weight)
     with stage("boxes"):
-        branches, places = dense.select(BRANCH_WEIGHTS, MAX_BOX_IOU, MIN_SCORE, count).T
+        branches, places = dense.select(weights, max_box_iou, MIN_SCORE * any_weight, count).T
     boxes = dense.boxes_xyxy[branches, places]
 
     def mask(n: int) -> tuple[MaskCrop, float]:
         mix, prototypes = outputs[2][branches[n], places[n]], outputs[3]
-        return mask_in_box(lambda rows, columns: prototypes[rows, columns] @ mix, boxes[n], len(prototypes))
+        return mask_in_box(lambda rows, columns: prototypes[rows, columns] @ mix + MASK_BIAS, boxes[n], len(prototypes))
 
-    return Proposals(boxes, dense.scores[branches, places] * np.take(BRANCH_WEIGHTS, branches), dense, mask)
+    return Proposals(boxes, dense.scores[branches, places] * np.take(weights, branches), dense, mask)
 
 
 async def _from_mask_rcnn(scene: Scene, count: int) -> Proposals:

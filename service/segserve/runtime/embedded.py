@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from segserve.runtime import parity
+from segserve.runtime.decoders import Decoder
 from segserve.runtime.engines import available_engines
 from segserve.runtime.graphs import Graph, LocalSamGraphs, load_checked
-from segserve.runtime.manifest import SAM_GRAPHS, Release
+from segserve.runtime.manifest import Release
 from segserve.runtime.protocol import Runtime, SamMask, SamRequest, describe_models
 from segserve.runtime.sam import SamComposite
 from segserve.settings import Settings
@@ -26,7 +27,7 @@ class EmbeddedRuntime:
         self._settings = settings
         self._release = Release(settings.models, settings.release)
         self.models = self._release.models
-        self.graphs: dict[str, Graph] = {}
+        self.graphs: dict[str, Graph | Decoder] = {}
         self.ready = False
 
     async def __aenter__(self) -> Self:
@@ -40,9 +41,7 @@ class EmbeddedRuntime:
             self.graphs.update(graphs)
 
         await asyncio.gather(*map(load, parity.units(self.models)))
-        if decoders := [self.graphs[name] for _, name in SAM_GRAPHS.values() if name in self.graphs]:
-            graphs = LocalSamGraphs(self.graphs, decoders[0].engine)
-            self._sam = SamComposite(self.models, graphs, self._settings.cache_mb << 20)
+        self._sam = SamComposite(self.models, LocalSamGraphs(self.graphs), self._settings.cache_mb << 20)
         self.ready = True
         return self
 

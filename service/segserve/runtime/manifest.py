@@ -42,6 +42,7 @@ class ModelInfo(BaseModel):
         family: the architecture, which decides resizing, prompt padding and how outputs are read.
         files: the SHA-256 of each file in the version's folder.
         resident: tensors that go from one graph to the next without leaving the engine.
+        pieces: a decoder's `reader` and `painter`, which CPUs run in its place. Their graphs are among its `files`.
     """
 
     version: int
@@ -53,6 +54,8 @@ class ModelInfo(BaseModel):
     resident: list[str] = []
     files: dict[str, str] = {}
     parity: dict[str, float] = {}
+    graph_file: str = GRAPH_FILE
+    pieces: dict[str, "ModelInfo"] = {}
 
     @property
     def label(self) -> str:

@@ -1,5 +1,10 @@
 """The shapes that a GPU engine is built for."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
 from segserve.options import MAX_POINTS
 from segserve.runtime.manifest import ModelInfo
 
@@ -11,6 +16,15 @@ AXES = {
     "prompts": (1, GPU_PROMPT_BATCH, GPU_PROMPT_BATCH),
     "tokens": (2, 3, MAX_POINTS + 3),
 }
+
+
+def some_prompts(inputs: Mapping[str, Any], rows: np.ndarray) -> dict[str, Any]:
+    return {**inputs, "points": inputs["points"][rows], "labels": inputs["labels"][rows]}
+
+
+def padded(inputs: Mapping[str, Any], size: int) -> dict[str, Any]:
+    """A decoder's inputs with their prompts repeated up to `size`: engines are fastest on few, fixed shapes."""
+    return some_prompts(inputs, np.arange(size) % len(inputs["labels"]))
 
 
 def shape_profiles(info: ModelInfo) -> dict[str, str]:

@@ -22,6 +22,7 @@ class SamRequest:
         image: (S, S, 3) uint8, or None to rely on the cache.
         min_confidence: drop masks under this predicted IoU, and empty ones. None keeps every mask.
         nms_iou: drop duplicates, and sort by `SamMask.quality`. None keeps prompt order.
+        max_side: drop masks that are longer than this fraction of the network's input. Small ones cost far less.
     """
 
     key: str
@@ -32,6 +33,7 @@ class SamRequest:
     masks_per_prompt: int = 1
     min_confidence: float | None = None
     nms_iou: float | None = None
+    max_side: float = 1
 
 
 @dataclass(frozen=True)

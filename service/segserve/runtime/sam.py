@@ -13,12 +13,13 @@ from cachetools import LRUCache
 from segserve.errors import ImageNotCached
 from segserve.masks.crops import MaskCrop, signed_logits, stability
 from segserve.masks.nms import suppress
+from segserve.runtime.choice import Wish
 from segserve.runtime.manifest import SAM_GRAPHS, ModelInfo
 from segserve.runtime.protocol import SamMask, SamRequest
+from segserve.runtime.sparse.sampling import cells_to_read
 
 CLICK_PROMPTS = 4  # up to this many prompts on a cached image skip the queue
 PRUNE_EVERY = 3072  # masks; bounds the memory of a dense grid
-SAM2_MAX_UNSURE = 0.02  # beyond this, SAM 2 answers a single-mask prompt with the best of its other three
 
 
 class SamGraphs(Protocol):
@@ -30,10 +31,8 @@ class SamGraphs(Protocol):
 
     async def encode(self, model: str, image: np.ndarray) -> dict[str, Any]: ...
 
-    async def decode(
-        self, model: str, inputs: dict[str, Any], click: bool, floors: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """May give `confidence` alone, if no mask reaches its own of the (4,) `floors`."""
+    async def decode(self, model: str, inputs: dict[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
+        """Masks that are not wished for may be empty, and padding may follow the prompts' rows."""
 
 
 class SamComposite:
@@ -65,27 +64,20 @@ class SamComposite:
         decoder = SAM_GRAPHS[request.quality][1]
         click = len(request.prompts) <= CLICK_PROMPTS
         size = 1 if click else self._graphs.prompt_batch
-        floors = np.full(4, request.min_confidence or -np.inf)
-        if request.masks_per_prompt > 1:  # then the first is never chosen
-            floors[0] = np.inf
+        wish = Wish(self._models[decoder].family, request.masks_per_prompt, request.min_confidence, request.max_side)
 
         async def decode_chunk(indices: list[int]) -> list[SamMask]:
             tokens = np.array([request.prompts[index] for index in indices], np.float32)
-            tokens = np.resize(tokens, (size, *tokens.shape[1:]))  # engines are fastest on few, fixed shapes
             inputs = {"points": tokens[..., :2].copy(), "labels": tokens[..., 2].astype(np.int32), **embedding}
-            outputs = await self._graphs.decode(decoder, inputs, click, floors)
-            if "logits" not in outputs:
-                return []
-            rows = zip(
-                indices, signed_logits(outputs["logits"]), outputs["confidence"], outputs["unsure"], strict=False
-            )
-            return [mask for row in rows for mask in _masks_of_prompt(request, self._models[decoder].family, *row)]
+            outputs = await self._graphs.decode(decoder, inputs, click, wish)
+            rows = zip(indices, outputs["logits"], outputs["confidence"], outputs["unsure"], strict=False)
+            return [mask for row in rows for mask in _masks_of_prompt(request, wish, *row)]
 
         masks: list[SamMask] = []
         running: deque[asyncio.Task[list[SamMask]]] = deque()
         prune_at = PRUNE_EVERY
         try:
-            for chunk in _chunks(request.prompts, size):
+            for chunk in _chunks(request.prompts, wish, size):
                 running.append(asyncio.create_task(decode_chunk(chunk)))
                 if len(running) > self._graphs.parallel_calls:
                     masks += await running.popleft()
@@ -102,33 +94,26 @@ class SamComposite:
         return await asyncio.to_thread(_without_duplicates, masks, request.nms_iou)
 
 
-def _chunks(prompts: list[list[list[float]]], size: int) -> Iterator[list[int]]:
-    """Prompt indices in chunks of one token count, since padding a prompt would change its mask."""
-
-    def tokens(index: int) -> int:
-        return len(prompts[index])
-
-    for _, group in groupby(sorted(range(len(prompts)), key=tokens), tokens):
+def _chunks(prompts: list[list[list[float]]], wish: Wish, size: int) -> Iterator[list[int]]:
+    """Prompt indices in chunks of one token count and one sample size, since changing either would change a mask."""
+    arrays = (np.array(prompt, np.float32) for prompt in prompts)
+    kinds = [(len(rows), cells_to_read(rows[:, :2], rows[:, 2], wish)) for rows in arrays]
+    for _, group in groupby(sorted(range(len(kinds)), key=kinds.__getitem__), kinds.__getitem__):
         indices = list(group)
         yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
 
 def _masks_of_prompt(
-    request: SamRequest, family: str, prompt: int, logits: np.ndarray, confidence: np.ndarray, unsure: float
+    request: SamRequest, wish: Wish, prompt: int, logits: np.ndarray, confidence: np.ndarray, unsure: float
 ) -> Iterator[SamMask]:
-    """Choose among the decoder's four (H, W) int8 masks as SAM does, best first."""
-    extent_wh = (request.extent_wh[0] * logits.shape[2], request.extent_wh[1] * logits.shape[1])
-    choices = list(1 + np.argsort(-confidence[1:], kind="stable"))
-    if request.masks_per_prompt == 1 and (family == "sam1" or unsure <= SAM2_MAX_UNSURE):
-        choices = [0]
-    for choice in choices[: request.masks_per_prompt]:
-        score = min(max(float(confidence[choice]), 0.0), 1.0)  # SAM v1's head is unbounded
-        if request.min_confidence is not None and score < request.min_confidence:
-            continue
-        crop = MaskCrop.from_grid(logits[choice], extent_wh)
-        if crop.logits.size or request.min_confidence is None:
-            seen = logits[choice, : math.ceil(extent_wh[1]), : math.ceil(extent_wh[0])]
-            yield SamMask(crop, prompt, score, stability(seen))
+    """Those of the decoder's four (S, S) uint8 masks that are wished for, best first."""
+    side = logits.shape[1]
+    extent_wh = (request.extent_wh[0] * side, request.extent_wh[1] * side)
+    for choice in wish.choices(confidence, unsure):
+        crop = MaskCrop.from_grid(steps := signed_logits(logits[choice]), extent_wh)
+        if (crop.logits.size or wish.min_confidence is None) and max(crop.logits.shape) <= wish.max_side * side:
+            score = min(max(float(confidence[choice]), 0.0), 1.0)  # SAM v1's head is unbounded
+            yield SamMask(crop, prompt, score, stability(steps[: math.ceil(extent_wh[1]), : math.ceil(extent_wh[0])]))
 
 
 def _without_duplicates(masks: list[SamMask], max_iou: float) -> list[SamMask]:

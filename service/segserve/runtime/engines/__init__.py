@@ -7,11 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
-import numpy as np
 from loky import cpu_count
 
 from segserve.errors import ModelError
-from segserve.runtime.manifest import ModelInfo
+from segserve.runtime.manifest import INT8_GRAPH_FILE, ModelInfo
 from segserve.settings import EngineName
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime's official builds report to their maker unless told not to
@@ -20,20 +19,23 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime's official builds repo
 class Session(Protocol):
     """A loaded graph. Several threads may call it at once."""
 
-    def __call__(self, inputs: Mapping[str, Any], floors: np.ndarray | None = None) -> dict[str, Any]:
-        """Outputs are arrays, except the resident ones, which only this engine can read.
-
-        A decoder may give `confidence` alone, if all of it is under these (4,) `floors`.
-        """
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """Outputs are arrays, except the resident ones, which only this engine can read."""
 
 
 class Engine(Protocol):
     name: str
     prompt_batch: int  # the number of prompts in a decoder call that suits this engine
+    sparse: bool  # whether it runs a decoder's pieces in place of the whole
     streams: int  # how many calls of a `parallel` session run side by side
 
     def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> Session:
         """Load a version folder's graph, with the named axes in `sizes` fixed."""
+
+
+def engine_name(engine: Engine, info: ModelInfo) -> str:
+    """With the precision in which it runs this graph: only some have an int8 form."""
+    return engine.name if INT8_GRAPH_FILE in info.files else engine.name.replace("int8", "fp32")
 
 
 def available_engines(choice: EngineName, threads: int | None) -> list[Engine]:
@@ -61,4 +63,6 @@ def available_engines(choice: EngineName, threads: int | None) -> list[Engine]:
 
 def float32_engine() -> Engine:
     """The fastest CPU engine that needs no self-check."""
-    return next(e for e in available_engines("auto", None) if e.name in ("openvino-fp32", "onnxruntime-fp32"))
+    engine = next(e for e in available_engines("auto", None) if e.name in ("openvino-fp32", "onnxruntime-fp32"))
+    engine.sparse = False
+    return engine

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from segserve.errors import ModelError
-from segserve.runtime.manifest import GRAPH_FILE, HALF_GRAPH_FILE, ModelInfo
+from segserve.runtime.manifest import HALF_GRAPH_FILE, ModelInfo
 from segserve.runtime.profiles import GPU_PROMPT_BATCH, shape_profiles
 from segserve.settings import CACHE_FOLDER
 
@@ -22,6 +22,7 @@ class OnnxRuntimeEngine:
     def __init__(self, provider: str, threads: int) -> None:
         self.name = ENGINE_NAMES[provider]
         self.prompt_batch = 4 if provider == CPU else GPU_PROMPT_BATCH
+        self.sparse = provider == CPU
         self._provider, self._threads = provider, threads
 
     def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> "OnnxSession":
@@ -31,7 +32,7 @@ class OnnxRuntimeEngine:
         # Each session has its own threads; if they spin after a run, they take the cores from the next graph.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # an arena would keep every graph's peak for good
-        file, providers = GRAPH_FILE, list[Any]([self._provider])
+        file, providers = info.graph_file, list[Any]([self._provider])
         if self._provider == TENSORRT:
             file = HALF_GRAPH_FILE
             if file not in info.files:
@@ -54,7 +55,7 @@ class OnnxSession:
     def __init__(self, session: Any, info: ModelInfo, device: str) -> None:
         self._session, self._info, self._device = session, info, device
 
-    def __call__(self, inputs: Mapping[str, Any], floors: np.ndarray | None = None) -> dict[str, Any]:
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         binding, resident = self._session.io_binding(), self._info.resident
         for name, value in inputs.items():
             if name in resident:

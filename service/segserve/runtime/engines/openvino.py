@@ -10,23 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from segserve.runtime.engines.openvino_cuts import CODES, HANDED_ON, cut_after_confidence, cut_off_position_codes
+from segserve.runtime.engines import engine_name
+from segserve.runtime.engines.openvino_codes import CODES, cut_off_position_codes
 from segserve.runtime.engines.openvino_import import ov
-from segserve.runtime.manifest import GRAPH_FILE, INT8_GRAPH_FILE, ModelInfo
+from segserve.runtime.manifest import INT8_GRAPH_FILE, ModelInfo
 
 
 class OpenVinoEngine:
     def __init__(self, core: Any, precision: str, threads: int) -> None:
         self.name = f"openvino-{precision}"
-        self.streams = threads
+        self.streams, self.sparse = threads, precision != "fp32"
         self.prompt_batch = 2 if precision == "bf16" else 1  # larger batches fall out of the processor's cache
         self._core, self._type = core, ov.Type.bf16 if precision == "bf16" else ov.Type.f32
 
     def load(
         self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False
     ) -> "OpenVinoSession":
-        in_int8 = self.name == "openvino-int8" and INT8_GRAPH_FILE in info.files
-        model, weights = self._read(folder / (INT8_GRAPH_FILE if in_int8 else GRAPH_FILE))
+        in_int8 = engine_name(self, info) == "openvino-int8"
+        model, weights = self._read(folder / (INT8_GRAPH_FILE if in_int8 else info.graph_file))
         model.reshape(
             {
                 name: [sizes.get(axis, -1) if isinstance(axis, str) else axis for axis in spec.shape]
@@ -49,10 +50,7 @@ class OpenVinoEngine:
         # Its fused attention gives wrong masks in bf16, and in float32 it slows SAM's decoder.
         if self._type == ov.Type.bf16 or "points" in info.inputs:
             options["SNIPPETS_MODE"] = "DISABLE"
-        model = ports.build()
-        parts = cut_after_confidence(model) if sizes.get("prompts") == 1 else [model]
-        stages = [self._core.compile_model(part, "CPU", options) for part in parts]
-        return OpenVinoSession(stages, info, weights, position_codes)
+        return OpenVinoSession(self._core.compile_model(ports.build(), "CPU", options), info, weights, position_codes)
 
     def _read(self, path: Path) -> tuple[Any, mmap.mmap]:
         """A model whose weights are mapped from a file, so that a session can give their memory back."""
@@ -66,43 +64,29 @@ class OpenVinoEngine:
 
 
 class OpenVinoSession:
-    """`stages` is one compiled model, or a decoder's two parts from `cut_after_confidence`."""
-
-    def __init__(self, stages: list[Any], info: ModelInfo, weights: mmap.mmap, position_codes: Any) -> None:
-        self._stages, self._info, self._weights, self._position_codes = stages, info, weights, position_codes
+    def __init__(self, model: Any, info: ModelInfo, weights: mmap.mmap, position_codes: Any) -> None:
+        self._model, self._info, self._weights, self._position_codes = model, info, weights, position_codes
+        self._resident = {name: model.input(name).element_type for name in info.resident if name in info.inputs}
         self._local = threading.local()
 
-    def __call__(self, inputs: Mapping[str, Any], floors: np.ndarray | None = None) -> dict[str, Any]:
-        if first := not hasattr(self._local, "requests"):
-            self._local.requests = self._create_requests()
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        if first := not hasattr(self._local, "request"):
+            self._local.request = self._model.create_infer_request()
             self._local.codes = self._position_codes and self._position_codes.create_infer_request()
+        request = self._local.request
         if self._local.codes:
             inputs = {**inputs, CODES: self._local.codes.infer([inputs["points"]])[0]}
-        tensors = {name: self._tensor(name, array) for name, array in inputs.items()}
-        outputs: dict[str, Any] = {}
-        for request in self._local.requests:
-            if outputs and floors is not None and (outputs["confidence"] < floors).all():
-                break
-            for name, tensor in tensors.items():
-                request.set_tensor(name, tensor)
-            request.start_async()
-            request.wait()
-            names = [name for port in request.model_outputs for name in port.names if name in self._info.outputs]
-            outputs |= {name: request.get_tensor(name).data.copy() for name in names}
+        for name, array in inputs.items():
+            request.set_tensor(name, self._tensor(name, array))
+        request.start_async()
+        request.wait()
         if first and sys.platform == "linux":  # by now it has repacked most weights, and reads only its own copy
             self._weights.madvise(mmap.MADV_DONTNEED)
-        return outputs
-
-    def _create_requests(self) -> list[Any]:
-        requests = [stage.create_infer_request() for stage in self._stages]
-        for port in self._stages[-1].inputs:
-            if port.any_name.startswith(HANDED_ON):
-                requests[-1].set_tensor(port, requests[0].get_tensor(port.any_name))
-        return requests
+        return {name: request.get_tensor(name).data.copy() for name in self._info.outputs}
 
     def _tensor(self, name: str, array: np.ndarray) -> Any:
-        if name in self._info.resident:  # an array of raw bits, shared rather than copied
-            return ov.Tensor(array, ov.Shape(array.shape), self._stages[0].input(name).element_type)
+        if name in self._resident:  # an array of raw bits, shared rather than copied
+            return ov.Tensor(array, ov.Shape(array.shape), self._resident[name])
         return ov.Tensor(array)
 
 

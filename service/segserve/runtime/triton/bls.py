@@ -8,8 +8,9 @@ import triton_python_backend_utils as pb_utils
 
 from segserve.errors import Unavailable
 from segserve.runtime import parity
+from segserve.runtime.choice import Wish
 from segserve.runtime.manifest import REFERENCE_FILE, Release
-from segserve.runtime.profiles import GPU_PROMPT_BATCH, MAX_BATCH
+from segserve.runtime.profiles import GPU_PROMPT_BATCH, MAX_BATCH, padded
 from segserve.runtime.protocol import SamMask, SamRequest, describe_models
 from segserve.runtime.sam import SamComposite
 from segserve.runtime.triton.tensors import to_array, to_tensor
@@ -53,10 +54,8 @@ class BlsRuntime:
     async def encode(self, model: str, image: np.ndarray) -> dict[str, Any]:
         return await self._run(model, {"image": image[None]})
 
-    async def decode(
-        self, model: str, inputs: dict[str, Any], click: bool, floors: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        return await self._run(model, inputs)
+    async def decode(self, model: str, inputs: dict[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
+        return await self._run(model, inputs if click else padded(inputs, self.prompt_batch))
 
     async def _run(self, model: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()) -> dict[str, Any]:
         """Resident tensors stay where the graph left them, which on a GPU is the GPU."""

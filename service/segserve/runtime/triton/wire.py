@@ -11,7 +11,7 @@ from segserve.masks.crops import MaskCrop
 from segserve.runtime.protocol import SamMask
 
 COMPOSITE, REQUEST, REPLY = "segserve", "request", "reply"
-PROTOCOL = 1  # a gateway uses only replicas that speak its own
+PROTOCOL = 2  # a gateway uses only replicas that speak its own
 
 Message = tuple[dict[str, Any], list[np.ndarray]]
 

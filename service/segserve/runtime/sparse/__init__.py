@@ -1,0 +1,48 @@
+"""SAM's decoder for CPUs: tokens from a sample of the embedding's cells, then logits only along the masks' outlines."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from segserve.masks.crops import signed_logits
+from segserve.runtime.choice import Wish
+from segserve.runtime.engines import Session
+from segserve.runtime.sparse.sampling import cells_to_read, sample_cells
+from segserve.runtime.sparse.tracing import Canvas
+
+
+class SparseDecoder:
+    """Has the whole decoder's inputs and outputs, but masks that were not wished for may be empty."""
+
+    def __init__(self, reader: Session, painter: Session, side: int) -> None:
+        self._reader, self._painter, self._side = reader, painter, side
+
+    def __call__(self, inputs: Mapping[str, Any], wish: Wish) -> dict[str, np.ndarray]:
+        prompts, side = list(zip(inputs["points"], inputs["labels"], strict=True)), self._side
+        count = max(cells_to_read(*prompt, wish) for prompt in prompts)
+        cells, log_areas = map(np.stack, zip(*(sample_cells(*prompt, side, count) for prompt in prompts), strict=True))
+        read = self._reader({**inputs, "cells": cells, "log_areas": log_areas})
+        confidence, sketches = read.pop("confidence"), signed_logits(read.pop("sketch"))
+        maps = {name: inputs[name] for name in ("pixels", "medium", "fine") if name in inputs}
+        logits, unsure = np.zeros((len(prompts), 4, 4 * side, 4 * side), np.uint8), np.zeros(len(prompts))
+        for n, prompt in enumerate(prompts):
+            paint = partial(self._paint, maps | {name: values[n : n + 1] for name, values in read.items()})
+            canvas, grids = Canvas(paint, side, cells[n], sketches[n], *prompt), {}
+            if wish.hinges_on_first and any(wish.choices(confidence[n], share) for share in (0, 1)):
+                grids = canvas.trace([0])
+                unsure[n] = unsure_share(grids[0])
+            grids |= canvas.trace([k for k in wish.choices(confidence[n], unsure[n]) if k not in grids], wish.max_side)
+            for k, grid in grids.items():
+                logits[n, k] = grid.view(np.uint8) ^ np.uint8(128)
+        return {"logits": logits, "confidence": confidence, "unsure": unsure}
+
+    def _paint(self, inputs: dict[str, Any], cells: np.ndarray) -> np.ndarray:
+        return signed_logits(self._painter(inputs | {"cells": cells[None]})["logits"]).reshape(4, len(cells), 16)
+
+
+def unsure_share(steps: np.ndarray) -> float:
+    """SAM 2 counts logits within 0.05 of zero. A band of two steps, counted at less weight, is less noisy."""
+    close = np.count_nonzero((steps + np.int8(2)).view(np.uint8) < 4) * 0.05 / 0.238
+    return close / max(np.count_nonzero(steps >= 0) + close / 2, 1)
