@@ -51,7 +51,8 @@ def test_the_manifest_records_sources_hashes_and_parity(models):
     assert encoder["inputs"]["image"]["dtype"] == "uint8"
     assert encoder["parity"]["mask_iou"] > 0.998
     assert set(encoder["files"]) == {"model.onnx", "model.int8.onnx", "reference.npz"}
-    assert encoder["parity"]["int8_mask_iou"] > 0.97
+    assert min(encoder["parity"][f"{form}_mask_iou"] for form in ("int8", "sparse")) > 0.97
+    assert set(manifest["releases"]["1"]["sam_decoder"]["files"]) == {"model.onnx", "reader.onnx", "painter.onnx"}
 
 
 def test_releases_add_up_and_roll_back(tmp_path):
@@ -134,17 +135,15 @@ def test_damaged_mixed_and_future_repositories_are_refused(models, tmp_path):
 
 def test_an_engine_with_wrong_answers_is_passed_over(models):
     class Skewed:
-        name, prompt_batch, streams = "skewed", 2, 1
+        name, prompt_batch, streams, sparse = "skewed", 2, 1, True
 
         def load(self, *arguments):
             session = float32_engine().load(*arguments)
             return lambda *call: {k: np.roll(v, 4, -1) if k == "logits" else v for k, v in session(*call).items()}
 
     release, right = Release(models), float32_engine()
-    assert (
-        asyncio.run(load_checked(FAST_SAM, release.models, release.folder, [Skewed(), right]))[FAST_SAM[0]].engine
-        is right
-    )
+    graphs = asyncio.run(load_checked(FAST_SAM, release.models, release.folder, [Skewed(), right]))
+    assert graphs[FAST_SAM[0]].engine_name == right.name
     with pytest.raises(ModelError, match="mask_iou"):
         asyncio.run(load_checked(FAST_SAM, release.models, release.folder, [Skewed()]))
 

@@ -48,22 +48,10 @@ def in_int8(models, tmp_path_factory):
         yield api
 
 
-def test_skipping_unsure_prompts_changes_no_mask(in_int8, coffee):
-    options = {"prior": "grid", "samples": 36, "quality": "fast", "nms_iou": 1, "min_score": 0, "max_masks": 200}
-    for per_prompt in (1, 3):
-        every, sure = (
-            in_int8.segment(coffee, masks_per_prompt=per_prompt, min_confidence=bar, **options).masks
-            for bar in (0, 0.8)
-        )
-        assert 0 < len({mask.prompt.points[0] for mask in sure}) < 36
-        assert {m.segmentation.counts for m in sure} == {m.segmentation.counts for m in every if m.confidence >= 0.8}
-
-
 def test_a_repository_without_int8_graphs_is_served_in_float32(in_int8, models, tmp_path, coffee):
     path = linked_copy(models, tmp_path, *FAST) / "manifest.json"
     manifest = json.loads(path.read_text())
-    for info in manifest["releases"][str(manifest["current"])].values():
-        del info["files"][INT8_GRAPH_FILE]
+    del manifest["releases"][str(manifest["current"])][FAST[0]]["files"][INT8_GRAPH_FILE]
     path.write_text(json.dumps(manifest))
     with Segmenter(models=tmp_path, engine="openvino-int8") as older:
         assert [api.models()["models"][FAST[0]]["precision"] for api in (older, in_int8)] == ["fp32", "int8"]

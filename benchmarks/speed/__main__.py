@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import skimage.data
 import torch
 import transformers
@@ -80,8 +81,10 @@ def main(
             networks(interfaces["Python"])
         if Section.automatic in wanted:
             theirs = timed(transformers.pipeline("mask-generation", SAM, device="cpu"), photos[0])[0]
-            ours_s = min(timed(http.segment, unseen_jpeg(photos[0]))[0] for _ in range(2))
-            print(f"\nAll objects of one photo: {ours_s:.2f} s; the mask-generation pipeline: {theirs:.0f} s")
+            print(f"\nAll objects of one photo. The mask-generation pipeline: {theirs:.0f} s")
+            for fields in ({}, {"min_score": 0}):
+                ours_s = np.median([timed(http.segment, unseen_jpeg(photos[0]), **fields)[0] for _ in range(3)])
+                print(f"Ours, with {fields}: {ours_s:.2f} s ({theirs / ours_s:.0f})")
         print(f"\nThe server was ready after {start_s:.1f} s, and peaked at {peak_mib(gateway.child.pid):,.0f} MiB")
     if Section.vit_b in wanted:
         if not (repository := CACHE_FOLDER / "peers" / "vit-b").joinpath("manifest.json").exists():

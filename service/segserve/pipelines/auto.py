@@ -35,8 +35,9 @@ class Candidates:
 async def find_candidates(scene: Scene, subject: Subject, options: SegmentOptions) -> Candidates:
     size_wh, count = subject.size_wh, options.samples or PRIORS["auto"].samples
     proposals = await propose(scene, max(BOXES, options.max_masks - 4), with_masks=options.quality == "fast")
-    corners = (proposals.boxes_xyxy * (size_wh * 2)).round(2).tolist()
-    boxes = [Prompt.model_construct({"box"}, points=None, labels=None, box=tuple(box)) for box in corners]
+    corners = (proposals.boxes_xyxy * (size_wh * 2)).round(2)
+    corners[:, 2:] = np.maximum(corners[:, 2:], (corners[:, :2] + 0.01).round(2))  # in a tiny photo they may meet
+    boxes = [Prompt(box=box) for box in corners.tolist()]
     from_boxes = await ask_sam(scene.runtime, subject, boxes, options.quality, min_confidence=options.min_confidence)
     if options.quality == "fast":
         with stage("blend"):

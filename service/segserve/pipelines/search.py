@@ -13,27 +13,32 @@ from segserve.priors.base import Scene
 from segserve.runtime.sparse.sampling import SMALL_BOX
 
 TAIL_SCORE = 0.01  # no mask of the search scores more, so it runs only for a lower `min_score`
-# Points that stand out, for small masks only, which are cheap; and evenly spread points, for masks of any size.
-COUNTS = {"best": (320, 64), "fast": (128, 32)}
+DOUBTFUL = 0.05  # under this score, SAM's own quality says more of a mask
+# Evenly spread points for masks of any size. Then, for small masks, which are cheap: more of those, and spots.
+COUNTS = {"best": (64, 256, 160), "fast": (32, 64, 64)}
 SPOT_SIDE, SPOT_WINDOW = 192, 5
 EVEN_STEPS = (0.7548776662, 0.5698402910)  # Roberts' sequence: any number of its points is evenly spread
 SCORE_POWER = 0.15
 
 
 async def search(scene: Scene, subject: Subject, options: SegmentOptions) -> list[Found]:
-    small, even = COUNTS[options.quality]
+    for_any, for_small, spot_count = COUNTS[options.quality]
+    even = (np.outer(range(for_any + for_small), EVEN_STEPS) + 0.5) % 1
     standing_out = await asyncio.to_thread(spots, scene.photo.pixels, SPOT_SIDE, SPOT_WINDOW)
     filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
     found: list[Found] = []
-    for points_xy, max_side in ((standing_out[:small], SMALL_BOX), ((np.outer(range(even), EVEN_STEPS) + 0.5) % 1, 1)):
+    for points_xy, max_side in (
+        (even[:for_any], 1),
+        (np.vstack([even[for_any:], standing_out[:spot_count]]), SMALL_BOX),
+    ):
         prompts = point_prompts(points_xy, subject.size_wh)
         masks = await ask_sam(scene.runtime, subject, prompts, options.quality, max_side=max_side, **filters)
         found += found_by_sam(masks, prompts)
-    return [in_tail(replace(item, score=TAIL_SCORE)) for item in found]
+    return [in_tail(replace(item, score=DOUBTFUL)) for item in found]
 
 
 def in_tail(item: Found) -> Found:
-    """Among masks that are so unlike a known object, SAM's own quality says more than our score."""
-    if item.sam is None or item.score > TAIL_SCORE:
+    """A doubtful mask competes with the search's for the last places."""
+    if item.sam is None or item.score > DOUBTFUL:
         return item
-    return replace(item, score=TAIL_SCORE * item.sam.quality * (item.score / TAIL_SCORE) ** SCORE_POWER)
+    return replace(item, score=TAIL_SCORE * item.sam.quality * (item.score / DOUBTFUL) ** SCORE_POWER)

@@ -26,11 +26,12 @@ class Decoder:
 
     def __init__(self, engine: Engine, folder: Path, info: ModelInfo) -> None:
         sparse = engine.sparse and info.pieces
-        self.engine_name, self.streams, self._family = engine_name(engine, info), engine.streams, info.family
+        self.engine_name, self._family = engine_name(engine, info), info.family
+        self.callers = engine.streams * (2 if sparse else 1)  # one traces in Python while another is in the engine
         self.prompt_batch = SPARSE_PROMPT_BATCH if sparse else engine.prompt_batch
         self._click, self._bulk = (_in_pieces if sparse else _whole)(engine, folder, info)
         self._click_thread = ThreadPoolExecutor(1, "click")
-        self._bulk_threads = ThreadPoolExecutor(engine.streams, "decoder")
+        self._bulk_threads = ThreadPoolExecutor(self.callers, "decoder")
 
     async def decode(self, inputs: Mapping[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
         threads, decode = (self._click_thread, self._click) if click else (self._bulk_threads, self._bulk)

@@ -72,7 +72,7 @@ class LocalSamGraphs:
         self._graphs = graphs
         self._decoders = {name: graph for name, graph in graphs.items() if isinstance(graph, Decoder)}
         self.prompt_batch = min((decoder.prompt_batch for decoder in self._decoders.values()), default=1)
-        self.parallel_calls = max((2 * decoder.streams for decoder in self._decoders.values()), default=1)
+        self.parallel_calls = max((2 * decoder.callers for decoder in self._decoders.values()), default=1)
 
     async def encode(self, model: str, image: np.ndarray) -> dict[str, Any]:
         return await self._graphs[model].run({"image": image[None]})

@@ -15,7 +15,7 @@ from torch import Tensor
 from segserve.files import replacing
 from segserve.images import open_photo, resize
 from segserve.runtime.engines import available_engines
-from segserve.runtime.graphs import load_checked
+from segserve.runtime.graphs import Graph, load_checked
 from segserve.runtime.manifest import sha256
 from segserve_export.build import build_unit
 from segserve_export.networks.pyramid import DinoBackbone
@@ -54,6 +54,7 @@ class FeatureCache:
             (graph,) = asyncio.run(
                 load_checked(("backbone",), models, folder, available_engines("auto", None))
             ).values()
+        assert isinstance(graph, Graph)
         return lambda image: graph.session({"image": image}).values()
 
 
