@@ -10,15 +10,16 @@ import onnx
 from segserve.batch import console
 from segserve.errors import ModelError
 from segserve.runtime import parity
-from segserve.runtime.decoders import Decoder
-from segserve.runtime.engines import float32_engine
-from segserve.runtime.graphs import Graph, load_graph, runner
-from segserve.runtime.manifest import GRAPH_FILE, REFERENCE_FILE, ModelInfo, TensorSpec, sha256
-from segserve_export.int8 import add_int8_graph
+from segserve.runtime.engines import Engine, available_engines, float32_engine
+from segserve.runtime.graphs import load_graph, runner
+from segserve.runtime.manifest import GRAPH_FILE, INT8_GRAPH_FILE, REFERENCE_FILE, ModelInfo, TensorSpec, sha256
+from segserve_export.int8 import in_int8
 from segserve_export.units import GraphSource, Unit
 
+Folders = Callable[[str], Path]  # of each graph
 
-def build_unit(unit: Unit, version: int, folder: Callable[[str], Path]) -> dict[str, ModelInfo]:
+
+def build_unit(unit: Unit, version: int, folder: Folders) -> dict[str, ModelInfo]:
     def write(name: str, graph: GraphSource, file: str) -> ModelInfo:
         folder(name).mkdir(parents=True, exist_ok=True)
         graph.write(folder(name) / file)
@@ -38,33 +39,55 @@ def build_unit(unit: Unit, version: int, folder: Callable[[str], Path]) -> dict[
     names, cases = tuple(unit.graphs), list(unit.cases())
     models = {name: write(name, graph, GRAPH_FILE) for name, graph in unit.graphs.items()}
     np.savez_compressed(folder(names[0]) / REFERENCE_FILE, allow_pickle=False, **cases[0])
-    graphs = {name: load_graph(float32_engine(), folder(name), info) for name, info in models.items()}
-    figures = parity.worst([asyncio.run(parity.measure(names, case, runner(graphs))) for case in cases])
+    run = _runner(models, folder, float32_engine())
+    figures = parity.worst([asyncio.run(parity.measure(names, case, run)) for case in cases])
+    del run  # and its memory
     parity.require(names, figures, parity.EXACT_BOUNDS)
-    if models[names[-1]].pieces:
-        figures |= _check_pieces(graphs, models[names[-1]], cases[0], folder(names[-1]))
-    if unit.int8_layers:
-        figures |= add_int8_graph(models, unit.int8_layers, cases[0], folder)
+    figures |= _try_pieces(models, cases[0], folder) | _try_int8(models, unit.int8_layers, cases[0], folder)
     for name, info in models.items():
         info.parity, info.files = figures, file_hashes(folder(name))
     return models
 
 
-def _check_pieces(
-    graphs: Mapping[str, Graph | Decoder], decoder: ModelInfo, case: parity.Case, folder: Path
+def _try_pieces(models: Mapping[str, ModelInfo], case: parity.Case, folder: Folders) -> dict[str, float]:
+    name, decoder = list(models.items())[-1]
+    if not decoder.pieces:
+        return {}
+    (engine := float32_engine()).sparse = True
+    if not (figures := _if_close("sparse", tuple(models), case, _runner(models, folder, engine))):
+        for piece in decoder.pieces.values():
+            (folder(name) / piece.graph_file).unlink()
+        decoder.pieces = {}
+    return figures
+
+
+def _try_int8(
+    models: Mapping[str, ModelInfo], pattern: str | None, case: parity.Case, folder: Folders
 ) -> dict[str, float]:
-    """The figures of a SAM unit with its decoder's pieces, which are not kept if they miss the serving bounds."""
-    names, engine = tuple(graphs), float32_engine()
-    engine.sparse = True
-    figures = asyncio.run(parity.measure(names, case, runner({**graphs, names[-1]: Decoder(engine, folder, decoder)})))
+    engine = next((engine for engine in available_engines("auto", None) if engine.name == "openvino-int8"), None)
+    if not pattern or not engine:
+        return {}
+    name, info = next(iter(models.items()))
+    onnx.save(in_int8(folder(name) / GRAPH_FILE, info, pattern), folder(name) / INT8_GRAPH_FILE)
+    info.files = file_hashes(folder(name))
+    if not (figures := _if_close("int8", tuple(models), case, _runner(models, folder, engine))):
+        (folder(name) / INT8_GRAPH_FILE).unlink()
+    return figures
+
+
+def _if_close(form: str, names: tuple[str, ...], case: parity.Case, run: parity.RunGraph) -> dict[str, float]:
+    """The figures of a faster, inexact form of a unit; none if it misses the serving bounds."""
+    figures = asyncio.run(parity.measure(names, case, run))
     try:
         parity.require(names, figures)
     except ModelError as error:
-        console.print(f"No sparse decoder: with it, {error}")
-        while decoder.pieces:
-            (folder / decoder.pieces.popitem()[1].graph_file).unlink()
+        console.print(f"No {form} form: in it, {error}")
         return {}
-    return {f"sparse_{key}": value for key, value in figures.items()}
+    return {f"{form}_{key}": value for key, value in figures.items()}
+
+
+def _runner(models: Mapping[str, ModelInfo], folder: Folders, engine: Engine) -> parity.RunGraph:
+    return runner({name: load_graph(engine, folder(name), info) for name, info in models.items()})
 
 
 def file_hashes(folder: Path) -> dict[str, str]:

@@ -23,31 +23,8 @@ from segserve_export.int8.editor import PROBE, Editor
 from segserve_export.int8.linear import LinearLayers
 
 
-def add_int8_graph(
-    models: Mapping[str, ModelInfo], pattern: str, case: parity.Case, folder: Callable[[str], Path]
-) -> dict[str, float]:
-    """Write a unit's first graph in int8, and return the unit's figures on a photo that took no part in calibration.
-
-    `pattern` matches the names of the layers that bear 8 bits. A graph that misses the serving bounds is not kept.
-    """
-    engines = [engine for engine in available_engines("auto", None) if engine.name == "openvino-int8"]
-    if not engines:
-        return {}
-    first, info = next(iter(models.items()))
-    onnx.save(_rewritten(folder(first) / GRAPH_FILE, info, pattern), path := folder(first) / INT8_GRAPH_FILE)
-    listed = {**models, first: info.model_copy(update={"files": {INT8_GRAPH_FILE: ""}})}
-    run = runner({name: load_graph(engines[0], folder(name), listed[name]) for name in models})
-    figures = asyncio.run(parity.measure(tuple(models), case, run))
-    try:
-        parity.require(tuple(models), figures)
-    except ModelError as error:
-        console.print(f"No int8 graph: in 8 bits, {error}")
-        path.unlink()
-        return {}
-    return {f"int8_{key}": value for key, value in figures.items()}
-
-
-def _rewritten(path: Path, info: ModelInfo, pattern: str) -> onnx.ModelProto:
+def in_int8(path: Path, info: ModelInfo, pattern: str) -> onnx.ModelProto:
+    """`pattern` matches the names of the layers that bear 8 bits. Export's stored photo takes no part in calibration."""
     model, probed = onnx.load(path), onnx.load(path)
     graph, prober = model.graph, Editor(probed.graph)
     rules = LinearLayers(graph, pattern), WideAttention(graph)
