@@ -67,7 +67,7 @@ class MaskOptions(Options):
 
 class RankingOptions(MaskOptions):
     min_score: Fraction | None = None
-    """Drop masks whose `score` is lower. The default shows whole objects; use 0 to measure recall."""
+    """Drop masks whose `score` is lower. The default shows whole objects; 0 also has `auto` search for all else."""
     max_masks: int = Field(100, ge=1, le=MAX_MASKS)
 
 

@@ -1,8 +1,6 @@
 """Faster, slightly inexact graphs for CPUs without bfloat16, calibrated on a few public-domain photos."""
 
-import asyncio
 import tempfile
-from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +9,16 @@ import onnx_ir
 import skimage.data
 from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from segserve.batch import console
-from segserve.errors import ModelError
 from segserve.images import resize
-from segserve.runtime import parity
-from segserve.runtime.engines import available_engines, float32_engine
-from segserve.runtime.graphs import load_graph, runner
-from segserve.runtime.manifest import GRAPH_FILE, INT8_GRAPH_FILE, ModelInfo, TensorSpec
+from segserve.runtime.engines import float32_engine
+from segserve.runtime.manifest import GRAPH_FILE, ModelInfo, TensorSpec
 from segserve_export.int8.attention import WideAttention
 from segserve_export.int8.editor import PROBE, Editor
 from segserve_export.int8.linear import LinearLayers
 
 
 def in_int8(path: Path, info: ModelInfo, pattern: str) -> onnx.ModelProto:
-    """`pattern` matches the names of the layers that bear 8 bits. Export's stored photo takes no part in calibration."""
+    """`pattern` matches the names of the layers that bear 8 bits."""
     model, probed = onnx.load(path), onnx.load(path)
     graph, prober = model.graph, Editor(probed.graph)
     rules = LinearLayers(graph, pattern), WideAttention(graph)
