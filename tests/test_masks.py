@@ -128,9 +128,10 @@ def test_int8_steps_keep_a_logit_s_sign_and_size(logit):
     assert (step[0] >= 0) == (logit >= 0)
 
 
-def test_a_mask_of_the_whole_photo_does_not_raise_the_default_min_score(monkeypatch):
+@pytest.mark.parametrize("hole", [pytest.param(0, id="the whole photo"), pytest.param(8, id="a backdrop")])
+def test_a_mask_of_the_surroundings_is_hidden_and_does_not_raise_the_default_min_score(monkeypatch, hole):
     whole, corner = np.full((2, 16, 16), 99, np.int8)
-    corner[4:] = -99
+    corner[4:] = whole[4 : 4 + hole, 4 : 4 + hole] = -99
 
     async def candidates(*_):
         return Candidates([Found(MaskCrop.from_grid(grid, (16, 16)), 1) for grid in (whole, corner)], lambda: None)

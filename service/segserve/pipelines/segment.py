@@ -4,6 +4,7 @@ import asyncio
 
 import numpy as np
 
+from segserve.masks.crops import MaskCrop
 from segserve.options import SegmentOptions
 from segserve.pipelines.auto import find_candidates
 from segserve.pipelines.prior import look
@@ -20,6 +21,7 @@ from segserve.timing import stage
 AUTO_SHARE_OF_BEST = 0.3
 AUTO_MIN_SCORES = (TAIL_SCORE, 0.1)
 MAX_SHARE = 0.97  # a mask of the whole photo is no object
+CORNER_INSET = 2  # cells; SAM's outermost are unreliable
 
 
 async def segment(scene: Scene, owner: str, options: SegmentOptions, prior: Prior | None = None) -> Segmentation:
@@ -68,7 +70,17 @@ def _best(found: list[Found], min_score: float | None) -> list[Found]:
     """Best first. Without a `min_score`, the best score sets one."""
     found = [item for item in found if item.crop.share < MAX_SHARE]
     if min_score is None:
+        found = [item for item in found if not _is_backdrop(item.crop)]
         min_score = float(
             np.clip(AUTO_SHARE_OF_BEST * max((item.score for item in found), default=0), *AUTO_MIN_SCORES)
         )
     return best_first(found, min_score)
+
+
+def _is_backdrop(crop: MaskCrop) -> bool:
+    """Whether it fills all four corners of the photo, as the paper behind a product does."""
+    right, bottom = (int(extent) - 1 - CORNER_INSET for extent in crop.extent_wh)
+    x0, y0, x1, y1 = crop.window_xyxy
+    if x0 or y0 or x1 <= right or y1 <= bottom or min(right, bottom) < CORNER_INSET:
+        return False
+    return bool((crop.logits[np.ix_([CORNER_INSET, bottom], [CORNER_INSET, right])] >= 0).all())

@@ -8,8 +8,9 @@ from segserve.runtime.choice import Wish
 
 ROOTS = 8  # along each side
 CORNER_LABEL = 2  # and 3
-# Cells to read of a 64 x 64 embedding. Large masks need more than small ones.
-FOR_SMALL_FINDS, FOR_SMALL_BOXES, FOR_ANYTHING = 256, 448, 1216
+# Cells to read of a 64 x 64 embedding. Large masks need more than small ones, and the choice of a single mask for a
+# click often hangs on a near tie.
+FOR_SMALL_FINDS, FOR_SMALL_BOXES, FOR_ANYTHING, FOR_CLICKS = 256, 448, 1216, 2048
 SMALL_BOX = 0.25  # its longer side, as a fraction of the input's
 CORE = 2 / 64  # around a point, within which all is equally near
 BOX_DISTANCE = 0.15  # how far off the inside of a box counts, in its own sizes
@@ -18,8 +19,9 @@ BOX_DISTANCE = 0.15  # how far off the inside of a box counts, in its own sizes
 def cells_to_read(points: np.ndarray, labels: np.ndarray, wish: Wish) -> int:
     if wish.max_side <= SMALL_BOX:
         return FOR_SMALL_FINDS
-    corners = points[labels >= CORNER_LABEL]
-    return FOR_SMALL_BOXES if len(corners) and np.ptp(corners, axis=0).max() <= SMALL_BOX else FOR_ANYTHING
+    if len(corners := points[labels >= CORNER_LABEL]):
+        return FOR_SMALL_BOXES if np.ptp(corners, axis=0).max() <= SMALL_BOX else FOR_ANYTHING
+    return FOR_CLICKS if wish.hinges_on_first else FOR_ANYTHING
 
 
 def sample_cells(points: np.ndarray, labels: np.ndarray, side: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
