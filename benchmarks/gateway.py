@@ -46,6 +46,8 @@ def main(
                 process_ms, outside_ms = 1000 * (cpu_seconds(http) - before) / len(files)
                 least_ms = process_ms / len(psutil.Process().cpu_affinity())  # a request cannot be quicker
                 shares.append((size, least_ms, outside_ms, 100 * outside_ms / least_ms))
+                for file in files:
+                    segment(http, file, min_score="0")  # records the search
         with taped_gateway(tape, models) as http, ThreadPoolExecutor(CLIENTS) as pool:
             for size, files in sizes.items():
                 if [segment(http, file) for file in files] != real[size]:

@@ -59,7 +59,7 @@ class Tape:
 
     async def sam(self, request: SamRequest) -> list[SamMask]:
         key = _key(vars(request) | {"image": None}, request.image)
-        if self._real:
+        if self._real and key not in self._answers:
             self._answers[key] = None  # stays if the photo is not cached, so that it is new in every replay too
             self._answers[key] = wire.pack(*wire.masks_to_message(await self._real.sam(request)))
         if self._answers[key] is None:
