@@ -12,7 +12,7 @@ from segserve.masks.crops import MaskCrop
 from segserve.options import Prompt, SegmentOptions
 from segserve.pipelines.ranking import describe_masks
 from segserve.pipelines.replies import Found, found_by_sam
-from segserve.pipelines.sam import Subject, ask_sam, point_prompts
+from segserve.pipelines.sam import Subject, ask_at_points, ask_sam
 from segserve.priors import PRIORS
 from segserve.priors.auto import spots
 from segserve.priors.base import Scene
@@ -43,9 +43,8 @@ async def find_candidates(scene: Scene, subject: Subject, options: SegmentOption
         with stage("blend"):
             from_boxes = await asyncio.to_thread(_with_own_masks, from_boxes, proposals)
 
-    points = point_prompts(uncovered(spots(scene.photo.pixels), [mask.crop for mask in from_boxes])[:count], size_wh)
-    filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
-    from_points = await ask_sam(scene.runtime, subject, points, options.quality, **filters)
+    points_xy = uncovered(spots(scene.photo.pixels), [mask.crop for mask in from_boxes])[:count]
+    from_points, points = await ask_at_points(scene.runtime, subject, points_xy, options)
     found = found_by_sam(from_boxes, boxes) + found_by_sam(from_points, points)
     return Candidates(found, partial(describe_masks, proposals, from_boxes, from_points))
 

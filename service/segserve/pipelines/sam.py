@@ -9,7 +9,7 @@ import numpy as np
 
 from segserve.errors import BadInput, ImageNotCached
 from segserve.images import Photo
-from segserve.options import Prompt
+from segserve.options import Prompt, SegmentOptions
 from segserve.runtime.manifest import SAM_GRAPHS, ModelInfo, Quality
 from segserve.runtime.protocol import Runtime, SamMask, SamRequest
 from segserve.runtime.sam_inputs import SamFrame
@@ -60,6 +60,15 @@ async def ask_sam(
             return await runtime.sam(replace(request, image=await asyncio.to_thread(frame.image, subject.pixels)))
         note_cache(hit=True)
         return masks
+
+
+async def ask_at_points(
+    runtime: Runtime, subject: Subject, points_xy: np.ndarray, options: SegmentOptions, max_side: float = 1
+) -> tuple[list[SamMask], list[Prompt]]:
+    """The masks that pass the options' filters at (N, 2) fractions of the photo, and the prompts that they index."""
+    prompts = point_prompts(points_xy, subject.size_wh)
+    filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
+    return await ask_sam(runtime, subject, prompts, options.quality, max_side=max_side, **filters), prompts
 
 
 def point_prompts(points_xy: np.ndarray, size_wh: tuple[int, int]) -> list[Prompt]:

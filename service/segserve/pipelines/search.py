@@ -7,7 +7,7 @@ import numpy as np
 
 from segserve.options import SegmentOptions
 from segserve.pipelines.replies import Found, found_by_sam
-from segserve.pipelines.sam import Subject, ask_sam, point_prompts
+from segserve.pipelines.sam import Subject, ask_at_points
 from segserve.priors.auto import spots
 from segserve.priors.base import Scene
 from segserve.runtime.sparse.sampling import SMALL_BOX
@@ -25,15 +25,12 @@ async def search(scene: Scene, subject: Subject, options: SegmentOptions) -> lis
     for_any, for_small, spot_count = COUNTS[options.quality]
     even = (np.outer(range(for_any + for_small), EVEN_STEPS) + 0.5) % 1
     standing_out = await asyncio.to_thread(spots, scene.photo.pixels, SPOT_SIDE, SPOT_WINDOW)
-    filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
     found: list[Found] = []
     for points_xy, max_side in (
         (even[:for_any], 1),
         (np.vstack([even[for_any:], standing_out[:spot_count]]), SMALL_BOX),
     ):
-        prompts = point_prompts(points_xy, subject.size_wh)
-        masks = await ask_sam(scene.runtime, subject, prompts, options.quality, max_side=max_side, **filters)
-        found += found_by_sam(masks, prompts)
+        found += found_by_sam(*await ask_at_points(scene.runtime, subject, points_xy, options, max_side))
     return [in_tail(replace(item, score=DOUBTFUL)) for item in found]
 
 

@@ -1,6 +1,7 @@
 """A photo -> a mask for every object: prior, prompts, SAM, ranking."""
 
 import asyncio
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from segserve.pipelines.auto import find_candidates
 from segserve.pipelines.prior import look
 from segserve.pipelines.ranking import auto_scores, point_scores
 from segserve.pipelines.replies import Found, best_first, found_by_sam, image_info, reply, without_duplicates
-from segserve.pipelines.sam import Subject, ask_sam, point_prompts, sam_label
+from segserve.pipelines.sam import Subject, ask_at_points, sam_label
 from segserve.pipelines.search import TAIL_SCORE, in_tail, search
 from segserve.priors import PRIORS
 from segserve.priors.base import Prior, Scene
@@ -40,9 +41,7 @@ async def segment(scene: Scene, owner: str, options: SegmentOptions, prior: Prio
 
 async def _with_points(scene: Scene, subject: Subject, options: SegmentOptions, prior: Prior) -> list[Found]:
     heat, points_xy = await look(scene, prior, options)
-    prompts = point_prompts(points_xy, subject.size_wh)
-    filters = options.model_dump(include={"masks_per_prompt", "min_confidence", "nms_iou"})
-    masks = await ask_sam(scene.runtime, subject, prompts, options.quality, **filters)
+    masks, prompts = await ask_at_points(scene.runtime, subject, points_xy, options)
     with stage("rank"):
         scores = await asyncio.to_thread(point_scores, masks, heat, subject.size_wh)
         return _best(_scored(found_by_sam(masks, prompts), scores), options.min_score or 0)
@@ -63,7 +62,7 @@ async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) ->
 
 
 def _scored(found: list[Found], scores: np.ndarray) -> list[Found]:
-    return [Found(item.crop, score, item.sam, item.prompt) for item, score in zip(found, scores.tolist(), strict=True)]
+    return [replace(item, score=score) for item, score in zip(found, scores.tolist(), strict=True)]
 
 
 def _best(found: list[Found], min_score: float | None) -> list[Found]:
