@@ -141,3 +141,5 @@ def test_a_mask_of_the_surroundings_is_hidden_and_does_not_raise_the_default_min
     monkeypatch.setattr(pipeline, "sam_label", lambda *_: "sam")
     scene = Scene(open_photo(skimage.data.coffee(), None), None, Settings())
     assert [mask.score for mask in asyncio.run(pipeline.segment(scene, "", SegmentOptions())).masks] == [0.05]
+    chosen = asyncio.run(pipeline.segment(scene, "", SegmentOptions(min_score=0.02))).masks
+    assert [mask.score for mask in chosen] == ([0.9, 0.05] if hole else [0.05])  # the whole photo is never an object

@@ -106,6 +106,7 @@ def test_skipping_unsure_masks_leaves_the_others(segmenter, coffee, per_prompt):
         }
         for bar in (0, 0.8)
     )
+    assert 0 < len({point for point, _ in sure}) < 36
     assert set(sure) == {key for key in every if key[1] >= 0.8} != set(every)
     assert min(mask_iou(mask, every[key]) for key, mask in sure.items()) > 0.99  # a far speck may be found, or not
 
