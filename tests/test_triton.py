@@ -1,4 +1,5 @@
 import asyncio
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -33,17 +34,27 @@ def stubs(server):
 @pytest.mark.parametrize("target", ["onnxruntime", "tensorrt", "python"])
 def test_configs_follow_tritons_schema(models, tmp_path, target):
     release = Release(models)
-    write_configs(tmp_path, release.models, target)
+    write_configs(linked_copy(models, tmp_path, *release.models), release.models, target, cuda_graphs=True)
     configs = {
         path.parent.name: text_format.Parse(path.read_text(), ModelConfig()) for path in tmp_path.glob("*/config.pbtxt")
     }
-    assert set(configs) == {*release.models, "segserve"}
+    assert set(configs) == {*release.models, "segserve", "sam_decoder_sifter", "sam_decoder_fast_sifter"}
+    sifter = configs["sam_decoder_sifter"]
+    assert sifter.backend == ("python" if target == "python" else "onnxruntime")
+    assert (tmp_path / sifter.name / "1" / (sifter.default_model_filename or "model.py")).is_file()
     encoder, decoder = configs["sam_encoder"], configs["sam_decoder"]
     assert encoder.backend == target
     assert (encoder.max_batch_size, list(encoder.input[0].dims)) == (4, [1024, 1024, 3])
     assert encoder.dynamic_batching.default_queue_policy.max_queue_size > 0
     assert (decoder.max_batch_size, list(decoder.input[0].dims)) == (0, [-1, -1, 2])
     assert list(decoder.model_warmup[0].inputs["points"].dims) == [32, 3, 2]
+    recorded = [
+        (spec.batch_size, list(spec.input[config.input[0].name].dim))
+        for config in (encoder, decoder, sifter)
+        for spec in config.optimization.cuda.graph_spec
+    ]
+    shapes = [(n, [1024, 1024, 3]) for n in (1, 2, 3, 4)] + [(0, [n, t, 2]) for n in (1, 32) for t in (2, 3)]
+    assert recorded == (shapes if target == "tensorrt" else [])
     assert text_format.Parse((models / "dino/config.pbtxt").read_text(), ModelConfig()).backend == "onnxruntime"
 
 
@@ -94,10 +105,10 @@ def test_the_composite_through_bls_and_a_dead_stub(models, tmp_path, segmenter, 
         ours, local = (api.prompt(coffee, prompts, quality="fast") for api in (client, segmenter))
         assert mask_iou(ours.to_array(), local.to_array()).min() > 0.98
         assert client.prior(coffee, prior="cam").points
-        assert (
-            'nv_inference_count{model="sam_decoder_fast"'
-            in httpx.get(f"http://127.0.0.1:{server.metrics_port}/metrics").text
-        )
+        ours, local = (api.segment(coffee, **QUICK).to_array() for api in (client, segmenter))
+        assert mask_iou(ours[:3], local[:3]).min() > 0.95
+        metrics = httpx.get(f"http://127.0.0.1:{server.metrics_port}/metrics").text
+        assert re.search(r'nv_inference_count{model="sam_decoder_fast_sifter",version="1"} [1-9]', metrics)
         run_cli("triton", "--probe", "--port", server.port)
         for stub in stubs(server):
             stub.kill()

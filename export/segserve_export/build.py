@@ -55,9 +55,8 @@ def _try_pieces(models: Mapping[str, ModelInfo], case: parity.Case, folder: Fold
         return {}
     (engine := float32_engine()).sparse = True
     if not (figures := _if_close("sparse", tuple(models), case, _runner(models, folder, engine))):
-        for piece in decoder.pieces.values():
-            (folder(name) / piece.graph_file).unlink()
-        decoder.pieces = {}
+        for piece in ("reader", "painter"):
+            (folder(name) / decoder.pieces.pop(piece).graph_file).unlink()
     return figures
 
 

@@ -14,10 +14,12 @@ from transformers import Sam2Model, SamModel
 from segserve.runtime.manifest import SAM_GRAPHS, Quality
 from segserve.runtime.parity import EXPECTED, Case
 from segserve.runtime.sam_inputs import TRAINED_SIDE, SamFrame
+from segserve.runtime.sifting import DECODED, SIFTER
 from segserve_export.checkpoints import load_pretrained, source_name, weights_hash
 from segserve_export.networks.hiera import HieraEncoder, int8_layers
 from segserve_export.networks.layers import Normalise
 from segserve_export.networks.sam_decoder import SamDecoder, SharedProjections
+from segserve_export.networks.sam_sifter import sifter_graph
 from segserve_export.networks.sam_sparse import sparse_pieces
 from segserve_export.segment_anything_pth import load_segment_anything
 from segserve_export.units import Unit, check_photos, image_graph, torch_graph
@@ -72,10 +74,10 @@ def sam_units(source: str) -> Iterator[Unit]:
         axes = dict.fromkeys(example, {0: "prompts", 1: "tokens"})  # noqa: RUF024
         embedding = {name: torch.zeros(shape) for name, shape in shapes.items()}
         decoder = SamDecoder(sam, side // PATCH)
-        whole = torch_graph(decoder, example | embedding, ["logits", "confidence", "unsure"], axes, list(shapes))
+        whole = torch_graph(decoder, example | embedding, DECODED, axes, list(shapes))
         graphs = (
             image_graph(SamEncoder(sam, side), (side, side), list(shapes), resident=True),
-            replace(whole, pieces=sparse_pieces(decoder, example, embedding)),
+            replace(whole, pieces=sparse_pieces(decoder, example, embedding) | {SIFTER: sifter_graph(side // 4)}),
         )
         named = dict(zip(SAM_GRAPHS[quality], graphs, strict=True))
         int8 = int8_layers(sam) if family == "sam2" else None

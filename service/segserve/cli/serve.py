@@ -38,6 +38,9 @@ def triton(
     plans: Annotated[
         Path, typer.Option(help="Where TensorRT plans are kept.", show_default="your cache")
     ] = CACHE_FOLDER / "plans",
+    cuda_graphs: Annotated[
+        bool, typer.Option("--cuda-graphs", help="With the tensorrt target, replay the common shapes.")
+    ] = False,
     probe: Annotated[
         bool, typer.Option("--probe", help="Start nothing; fail unless that Triton's models answer.")
     ] = False,
@@ -57,4 +60,4 @@ def triton(
     if not settings.allow_anonymous and not is_loopback(host):
         raise BadInput("Triton checks no keys: let only the gateway reach it, and pass --allow-anonymous", "--host")
     ensure_repository(settings.models)
-    raise typer.Exit(run_triton(settings, host, port, metrics_port, target, bls, plans))
+    raise typer.Exit(run_triton(settings, host, port, metrics_port, target, bls, plans, cuda_graphs))

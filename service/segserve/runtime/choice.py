@@ -1,5 +1,6 @@
 """Which of the decoder's four masks answer a prompt."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,15 +16,23 @@ class Wish:
     masks_per_prompt: int = 4
     min_confidence: float | None = None
     max_side: float = 1
+    nms_iou: float | None = None
 
     @property
     def hinges_on_first(self) -> bool:
         """Whether the choice depends on the first mask's `unsure` share."""
         return self.masks_per_prompt == 1 and self.family != "sam1"
 
+    @property
+    def max_unsure(self) -> float:
+        """The `unsure` share up to which the first mask is the answer."""
+        if self.hinges_on_first:
+            return SAM2_MAX_UNSURE
+        return math.inf if self.masks_per_prompt == 1 else -math.inf
+
     def choices(self, confidence: np.ndarray, unsure: float) -> list[int]:
         """SAM's own choice, best first."""
         order = [*(1 + np.argsort(-confidence[1:], kind="stable")).tolist(), 0]
-        if self.masks_per_prompt == 1 and not (self.hinges_on_first and unsure > SAM2_MAX_UNSURE):
+        if unsure <= self.max_unsure:
             order = [0]
         return [n for n in order[: self.masks_per_prompt] if max(confidence[n], 0) >= (self.min_confidence or 0)]

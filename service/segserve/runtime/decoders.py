@@ -1,4 +1,4 @@
-"""SAM's decoder on one of this process's engines: whole, or in its sparse pieces."""
+"""SAM's decoder on one of this process's engines: whole, in its sparse pieces, or followed by its sifter."""
 
 import asyncio
 import math
@@ -12,10 +12,10 @@ import numpy as np
 from segserve.runtime.choice import Wish
 from segserve.runtime.engines import Engine, engine_name
 from segserve.runtime.manifest import ModelInfo
-from segserve.runtime.profiles import padded, some_prompts
+from segserve.runtime.profiles import COMMON_TOKEN_COUNTS, padded, some_prompts
+from segserve.runtime.sifting import SIFTER, as_decoded, feeding_sifter, sieve
 from segserve.runtime.sparse import SparseDecoder
 
-COMMON_TOKEN_COUNTS = (2, 3)  # one point, or one box
 SPARSE_PROMPT_BATCH = 4  # shares the reading of the weights
 
 Decode = Callable[[Mapping[str, Any], Wish], dict[str, np.ndarray]]
@@ -25,11 +25,12 @@ class Decoder:
     """A click runs on all cores, for the lowest latency. Other calls get a core each, for the highest throughput."""
 
     def __init__(self, engine: Engine, folder: Path, info: ModelInfo) -> None:
-        sparse = engine.sparse and info.pieces
+        sparse = engine.sparse and "reader" in info.pieces
         self.engine_name, self._family = engine_name(engine, info), info.family
         self.callers = engine.streams * (2 if sparse else 1)  # one traces in Python while another is in the engine
         self.prompt_batch = SPARSE_PROMPT_BATCH if sparse else engine.prompt_batch
-        self._click, self._bulk = (_in_pieces if sparse else _whole)(engine, folder, info)
+        load = _in_pieces if sparse else _sifted if engine.sifts and SIFTER in info.pieces else _whole
+        self._click, self._bulk = load(engine, folder, info)
         self._click_thread = ThreadPoolExecutor(1, "click")
         self._bulk_threads = ThreadPoolExecutor(self.callers, "decoder")
 
@@ -56,6 +57,18 @@ def _whole(engine: Engine, folder: Path, info: ModelInfo) -> tuple[Decode, Decod
         lambda inputs, _: session(inputs),
         lambda inputs, _: fixed.get(inputs["labels"].shape[1], session)(padded(inputs, size)),
     )
+
+
+def _sifted(engine: Engine, folder: Path, info: ModelInfo) -> tuple[Decode, Decode]:
+    sifter = engine.load(folder, info.pieces[SIFTER], {})
+
+    def then_sift(decode: Decode) -> Decode:
+        return lambda inputs, wish: as_decoded(
+            sifter(decode(inputs, wish) | {"sieve": sieve(wish, len(inputs["labels"]))})
+        )
+
+    click, bulk = _whole(engine, folder, feeding_sifter(info))
+    return then_sift(click), then_sift(bulk)
 
 
 def _in_pieces(engine: Engine, folder: Path, info: ModelInfo) -> tuple[Decode, Decode]:

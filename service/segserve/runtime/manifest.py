@@ -42,7 +42,8 @@ class ModelInfo(BaseModel):
         family: the architecture, which decides resizing, prompt padding and how outputs are read.
         files: the SHA-256 of each file in the version's folder.
         resident: tensors that go from one graph to the next without leaving the engine.
-        pieces: a decoder's `reader` and `painter`, which CPUs run in its place. Their graphs are among its `files`.
+        pieces: a decoder's `reader` and `painter`, which CPUs run in its place, and the `sifter` that GPUs run after
+            it. Their graphs are among its `files`.
     """
 
     version: int

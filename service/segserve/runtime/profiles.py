@@ -10,6 +10,7 @@ from segserve.runtime.manifest import ModelInfo
 
 GPU_PROMPT_BATCH = 32
 MAX_BATCH = 4
+COMMON_TOKEN_COUNTS = (2, 3)  # one point, or one box
 # The least, usual and greatest size of each named axis. A prompt has its points, two box corners and one pad.
 AXES = {
     "batch": (1, 1, MAX_BATCH),

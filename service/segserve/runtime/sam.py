@@ -32,7 +32,7 @@ class SamGraphs(Protocol):
     async def encode(self, model: str, image: np.ndarray) -> dict[str, Any]: ...
 
     async def decode(self, model: str, inputs: dict[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
-        """Masks that are not wished for may be empty, and padding may follow the prompts' rows."""
+        """Masks that are not wished for, or repeat a better one, may be empty, and padding may follow the prompts' rows."""
 
 
 class SamComposite:
@@ -64,7 +64,8 @@ class SamComposite:
         decoder = SAM_GRAPHS[request.quality][1]
         click = len(request.prompts) <= CLICK_PROMPTS
         size = 1 if click else self._graphs.prompt_batch
-        wish = Wish(self._models[decoder].family, request.masks_per_prompt, request.min_confidence, request.max_side)
+        family = self._models[decoder].family
+        wish = Wish(family, request.masks_per_prompt, request.min_confidence, request.max_side, request.nms_iou)
 
         async def decode_chunk(indices: list[int]) -> list[SamMask]:
             tokens = np.array([request.prompts[index] for index in indices], np.float32)

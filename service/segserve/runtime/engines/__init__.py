@@ -26,7 +26,8 @@ class Session(Protocol):
 class Engine(Protocol):
     name: str
     prompt_batch: int  # the number of prompts in a decoder call that suits this engine
-    sparse: bool  # whether it runs a decoder's pieces in place of the whole
+    sparse: bool  # whether it runs a decoder's reader and painter in place of the whole
+    sifts: bool  # whether masks are filtered in the engine, because fetching them all would be slow
     streams: int  # how many calls of a `parallel` session run side by side
 
     def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> Session:

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from segserve.errors import ModelError
-from segserve.runtime.manifest import HALF_GRAPH_FILE, ModelInfo
+from segserve.runtime.manifest import GRAPH_FILE, HALF_GRAPH_FILE, ModelInfo
 from segserve.runtime.profiles import GPU_PROMPT_BATCH, shape_profiles
 from segserve.settings import CACHE_FOLDER
 
@@ -22,7 +22,7 @@ class OnnxRuntimeEngine:
     def __init__(self, provider: str, threads: int) -> None:
         self.name = ENGINE_NAMES[provider]
         self.prompt_batch = 4 if provider == CPU else GPU_PROMPT_BATCH
-        self.sparse = provider == CPU
+        self.sparse, self.sifts = provider == CPU, provider != CPU
         self._provider, self._threads = provider, threads
 
     def load(self, folder: Path, info: ModelInfo, sizes: Mapping[str, int], parallel: bool = False) -> "OnnxSession":
@@ -32,8 +32,10 @@ class OnnxRuntimeEngine:
         # Each session has its own threads; if they spin after a run, they take the cores from the next graph.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # an arena would keep every graph's peak for good
-        file, providers = info.graph_file, list[Any]([self._provider])
-        if self._provider == TENSORRT:
+        # TensorRT gains nothing on a piece, which has no weights and a shape that depends on its data.
+        provider = CUDA if self._provider == TENSORRT and info.graph_file != GRAPH_FILE else self._provider
+        file, providers = info.graph_file, list[Any]([provider])
+        if provider == TENSORRT:
             file = HALF_GRAPH_FILE
             if file not in info.files:
                 raise ModelError("it has no FP16 graph, which `segserve export --target tensorrt` adds")
@@ -46,8 +48,8 @@ class OnnxRuntimeEngine:
             ]
         # By default, a provider that fails has the graph loaded again on the next, and its error is lost.
         session = ort.InferenceSession(folder / file, options, providers, enable_fallback=False)
-        if self._provider not in session.get_providers():  # one whose libraries are missing only gives a warning
-            raise ModelError(f"{self._provider} did not start")
+        if provider not in session.get_providers():  # one whose libraries are missing only gives a warning
+            raise ModelError(f"{provider} did not start")
         return OnnxSession(session, info, "cpu" if self._provider == CPU else "cuda")
 
 

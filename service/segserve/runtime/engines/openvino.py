@@ -17,6 +17,8 @@ from segserve.runtime.manifest import INT8_GRAPH_FILE, ModelInfo
 
 
 class OpenVinoEngine:
+    sifts = False
+
     def __init__(self, core: Any, precision: str, threads: int) -> None:
         self.name = f"openvino-{precision}"
         self.streams, self.sparse = threads, precision != "fp32"

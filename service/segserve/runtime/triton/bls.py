@@ -13,6 +13,8 @@ from segserve.runtime.manifest import REFERENCE_FILE, Release
 from segserve.runtime.profiles import GPU_PROMPT_BATCH, MAX_BATCH, padded
 from segserve.runtime.protocol import SamMask, SamRequest, describe_models
 from segserve.runtime.sam import SamComposite
+from segserve.runtime.sifting import as_decoded, sieve
+from segserve.runtime.triton.configs import served_graphs, sifter_name
 from segserve.runtime.triton.tensors import to_array, to_tensor
 from segserve.settings import Settings
 
@@ -28,7 +30,7 @@ class BlsRuntime:
 
     def __init__(self, settings: Settings, target: str) -> None:
         self._release, self._target = Release(settings.models), target
-        self.models = self._release.models
+        self.models, self._graphs = self._release.models, served_graphs(self._release.models)
         self._sam = SamComposite(self.models, self, settings.cache_mb << 20)
         self.ready = False
 
@@ -36,8 +38,13 @@ class BlsRuntime:
         """Compare every graph, as this server runs it, with its reference outputs."""
         for unit in parity.units(self.models):
             case = parity.load_case(self._release.folder(unit[0]) / REFERENCE_FILE)
-            parity.require(unit, await parity.measure(unit, case, self._run))
+            parity.require(unit, await parity.measure(unit, case, self._as_served))
         self.ready = True
+
+    async def _as_served(self, model: str, inputs: dict[str, Any]) -> dict[str, Any]:
+        if "points" in inputs:
+            return await self._sift(model, inputs, Wish(self.models[model].family), len(inputs["labels"]))
+        return await self._run(model, inputs)
 
     def describe(self) -> dict[str, Any]:
         engines = dict.fromkeys(self.models, ENGINES[self._target])
@@ -55,11 +62,19 @@ class BlsRuntime:
         return await self._run(model, {"image": image[None]})
 
     async def decode(self, model: str, inputs: dict[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
-        return await self._run(model, inputs if click else padded(inputs, self.prompt_batch))
+        prompts = len(inputs["labels"])
+        return await self._sift(model, inputs if click else padded(inputs, self.prompt_batch), wish, prompts)
+
+    async def _sift(self, decoder: str, inputs: dict[str, Any], wish: Wish, prompts: int) -> dict[str, np.ndarray]:
+        """A decoder's outputs, through its sifter if it has one."""
+        outputs = await self._run(decoder, inputs)
+        if sifter_name(decoder) not in self._graphs:
+            return outputs
+        return as_decoded(await self._run(sifter_name(decoder), outputs | {"sieve": sieve(wish, prompts)}))
 
     async def _run(self, model: str, inputs: Mapping[str, Any], outputs: Sequence[str] = ()) -> dict[str, Any]:
         """Resident tensors stay where the graph left them, which on a GPU is the GPU."""
-        info = self.models[model]
+        info = self._graphs[model]
         on_host = {"preferred_memory": pb_utils.PreferredMemory(pb_utils.TRITONSERVER_MEMORY_CPU, 0)}
         response = await pb_utils.InferenceRequest(
             model_name=model,

@@ -8,6 +8,7 @@ import triton_python_backend_utils as pb_utils
 
 from segserve.runtime.engines import float32_engine
 from segserve.runtime.manifest import Release
+from segserve.runtime.triton.configs import served_graphs
 from segserve.runtime.triton.tensors import to_array, to_tensor
 
 
@@ -16,9 +17,11 @@ class TritonPythonModel:
 
     def initialize(self, arguments: dict[str, str]) -> None:
         release, name = Release(Path(arguments["model_repository"]).resolve().parent), arguments["model_name"]
-        release.verify(name)
-        self._info = release.models[name].model_copy(update={"resident": []})
-        self._session = float32_engine().load(release.folder(name), self._info, {"batch": 1})
+        self._info = served_graphs(release.models)[name].model_copy(update={"resident": []})
+        if name in release.models:
+            release.verify(name)
+        folder = release.repository / name / str(self._info.version)
+        self._session = float32_engine().load(folder, self._info, {"batch": 1})
 
     def execute(self, requests: list[Any]) -> list[Any]:
         responses = []

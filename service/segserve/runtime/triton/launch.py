@@ -10,9 +10,9 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
-from segserve.errors import ModelError
+from segserve.errors import BadInput, ModelError
 from segserve.runtime.manifest import MANIFEST_FILE, Manifest, Release, Target
-from segserve.runtime.triton.configs import PLAN_FILE, needs_plan, write_configs
+from segserve.runtime.triton.configs import PLAN_FILE, needs_plan, served_graphs, write_configs
 from segserve.runtime.triton.install import find_server
 from segserve.runtime.triton.plans import Builder, first_gpu
 from segserve.runtime.triton.wire import COMPOSITE
@@ -24,19 +24,29 @@ UNUSED_CALLS = "shared-memory,trace,logging"  # they change the server, so they 
 
 
 def run_triton(
-    settings: Settings, host: str, port: int, metrics_port: int | None, target: Target | None, bls: bool, plans: Path
+    settings: Settings,
+    host: str,
+    port: int,
+    metrics_port: int | None,
+    target: Target | None,
+    bls: bool,
+    plans: Path,
+    cuda_graphs: bool,
 ) -> int:
     """Run until Triton exits, and return its status. Without the backend for the repository's target, use Python's."""
     server, release = find_server(settings.triton_server), Release(settings.models, settings.release)
     target = target or (release.target if server.has_backend(release.target) else "python")
     if not server.has_backend(target):
         raise ModelError(f"{server.program} has no {target} backend; NVIDIA's container image has (docs/deployment.md)")
+    if cuda_graphs and target != "tensorrt":
+        raise BadInput(f"needs the tensorrt target, not {target}", "--cuda-graphs")
     with tempfile.TemporaryDirectory(prefix="segserve-triton-") as view:
-        make_view(Path(view), release, target, bls, plans)
+        make_view(Path(view), release, target, plans)
+        write_configs(Path(view), release.models, target, bls, cuda_graphs)
         # Triton loads every model of its repository. It could be given a list, but only in the control mode in which
         # any caller may upload a model, and so run code.
         (served := Path(view, "served")).mkdir()
-        for name in [COMPOSITE] if target == "python" and not bls else [*release.models, COMPOSITE]:
+        for name in [COMPOSITE] if target == "python" and not bls else [*served_graphs(release.models), COMPOSITE]:
             (served / name).symlink_to(Path(view, name))
         command = [
             *(
@@ -60,6 +70,8 @@ def run_triton(
         ]
         if target != "python":  # cached embeddings live in this pool
             command.append(f"--cuda-memory-pool-byte-size=0:{(settings.cache_mb + CUDA_POOL_HEADROOM_MB) << 20}")
+        if cuda_graphs:  # a recording fails if another model uses the GPU meanwhile
+            command.append("--model-load-thread-count=1")
         # The Python backend takes its packages from the first Python on the PATH, and needs that Python's library.
         environment = os.environ | {
             "PATH": _prepend("PATH", Path(sys.executable).parent),
@@ -73,8 +85,8 @@ def run_triton(
             return triton.wait()
 
 
-def make_view(view: Path, release: Release, target: Target, bls: bool, plans: Path) -> None:
-    """A model repository of links to the release's files, with configs for `target`."""
+def make_view(view: Path, release: Release, target: Target, plans: Path) -> None:
+    """A model repository of links to the release's files, with any plans that `target` needs."""
     builder = Builder.find() if target == "tensorrt" else None
     if target == "tensorrt" and builder is None:
         raise ModelError("the tensorrt target needs a GPU and `trtexec` to build its plans; try --target python")
@@ -88,7 +100,6 @@ def make_view(view: Path, release: Release, target: Target, bls: bool, plans: Pa
             (folder / PLAN_FILE).symlink_to(builder.plan(release, name, plans))
     manifest = Manifest(target=target, current=release.number, releases={release.number: release.models})
     (view / MANIFEST_FILE).write_text(manifest.model_dump_json())
-    write_configs(view, release.models, target, bls)
 
 
 def _prepend(variable: str, *folders: Path | str | None) -> str:
