@@ -3,14 +3,14 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 from benchmarks.agreement import mask_iou
 from hypothesis import given
 from hypothesis import strategies as st
 
 from segserve import Segmenter
-from segserve.runtime.manifest import INT8_GRAPH_FILE
-from segserve_export.int8.attention import projections
+from segserve.runtime.manifest import INT8_GRAPH_FILE, Release
 from segserve_export.int8.rounding import Coding
 from support import CUP, linked_copy
 
@@ -32,14 +32,17 @@ def test_a_rounded_layer_is_close_and_cannot_overflow(seed):
     assert np.sqrt(((codes @ rounded * scales + new_bias - exact) ** 2).mean()) < 0.03 * exact.std(0).mean()
 
 
-@given(st.integers(0, 2**32))
-def test_narrowing_loses_nothing_where_half_of_the_directions_are_unused(seed):
-    rng = np.random.default_rng(seed)
-    queries, keys = rng.normal(size=(1, 2, 50, 8)), rng.normal(size=(2, 8, 4)) @ rng.normal(size=(1, 2, 4, 50)) + 3
-    for_queries, for_keys = projections(queries, keys)
-    change = queries @ for_queries @ (for_keys @ keys) - queries @ keys
-    assert for_keys.shape == (2, 4, 8)
-    assert np.ptp(change, axis=-1).max() < 1e-3  # softmax ignores a shift of a whole row
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        # 12 blocks' queries, keys, values and first MLP layer; the other two layers of 8 blocks, and one pooling's.
+        pytest.param("sam_encoder", 12 * 4 + 8 * 2 + 1, id="SAM"),
+        pytest.param("dino", 11 * 5 + 1, id="DINO, of whose last block only the keys are needed"),
+    ],
+)
+def test_export_rounds_every_layer_that_it_names(models, name, layers):
+    graph = onnx.load(Release(models).folder(name) / INT8_GRAPH_FILE).graph
+    assert sum(tensor.data_type == onnx.TensorProto.INT8 for tensor in graph.initializer) == layers
 
 
 @pytest.fixture(scope="module")

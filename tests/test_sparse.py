@@ -13,6 +13,7 @@ from segserve.masks.crops import to_steps
 from segserve.pipelines.sam import Subject, ask_sam, point_prompts
 from segserve.pipelines.search import DOUBTFUL, TAIL_SCORE
 from segserve.runtime.choice import Wish
+from segserve.runtime.sparse import plainly_unsure
 from segserve.runtime.sparse.sampling import FOR_SMALL_BOXES, sample_cells
 from segserve.runtime.sparse.tracing import MIDDLE, Canvas
 from segserve_export.networks.layers import z_order
@@ -81,6 +82,21 @@ def test_a_speck_is_found_in_one_call_and_a_large_mask_is_refused_without_any():
 )
 def test_the_choice_among_four_masks(wish, unsure, choices):
     assert wish.choices(np.array([0.9, 0.5, 0.7, -0.1]), unsure) == choices
+
+
+@pytest.mark.parametrize(
+    ("near_zero", "inside", "area", "share"),
+    [
+        pytest.param(20, 80, 1, 0.041, id="a fifth of it in the band"),
+        pytest.param(12, 88, 1, None, id="too near the bar"),
+        pytest.param(12, 88, 4, 0.07, id="cells count by the area that they stand for"),
+        pytest.param(5, 5, 1, None, id="too few to tell"),
+    ],
+)
+def test_a_sketch_settles_only_a_plainly_soft_mask(near_zero, inside, area, share):
+    counts = [near_zero, inside, 500]
+    found = plainly_unsure(np.int8([1, 40, -40]).repeat(counts), np.repeat([area, 1.0, 1.0], counts))
+    assert found == pytest.approx(share, abs=0.002)
 
 
 def test_a_repository_without_pieces_gives_nearly_the_same_masks(segmenter, models, tmp_path, coffee):

@@ -22,8 +22,7 @@ class Clock:
         self.seconds: dict[tuple[Any, ...], list[float]] = defaultdict(list)
 
     def time(self, key: tuple[Any, ...], call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-        settle()
-        seconds, result = timed(call, *arguments, **options)
+        seconds, result = after_a_pause(call, *arguments, **options)
         self.seconds[key].append(seconds)
         return result
 
@@ -35,8 +34,10 @@ class Clock:
         return f"{self.ms(*key):,.0f} / {self.ms(*key, quantile=0.95):,.0f}" if key in self.seconds else ""
 
 
-def settle() -> None:
-    time.sleep(0.05)  # the last contestant's threads stop spinning
+def after_a_pause(call: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    """Seconds and result. The last call's threads stop spinning first, as they do between a user's clicks."""
+    time.sleep(0.05)
+    return timed(call, *arguments, **options)
 
 
 def unseen_jpeg(photo: Image.Image, megapixels: float = SMALL_MEGAPIXELS) -> bytes:

@@ -14,10 +14,10 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from benchmarks.agreement import mask_iou
-from benchmarks.peers.base import Peer, Point, open_small, timed
+from benchmarks.peers.base import Peer, Point, open_small
 from benchmarks.processes import forget_peak, peak_mib
 from benchmarks.report import print_table
-from benchmarks.speed.clock import Clock, settle, unseen_jpeg
+from benchmarks.speed.clock import Clock, after_a_pause, unseen_jpeg
 from segserve.api import Api
 from segserve.heap import return_freed_memory
 from segserve.options import SegmentOptions
@@ -101,10 +101,10 @@ def _start(make: Callable[[], Peer], file: bytes, points: list[Point]) -> str:
 
 
 def _peer_turn(file: bytes, points: list[Point]) -> tuple:
-    settle()
-    recipe_s, masks = timed(_peer.recipe, file, points, SegmentOptions().min_confidence)
-    first_s, (embedding, size_wh) = timed(_peer.first_click, file, points[0])
-    clicks_s, clicks = zip(*(timed(_peer.click, embedding, point, size_wh) for point in points[:CLICKS]), strict=True)
+    recipe_s, masks = after_a_pause(_peer.recipe, file, points, SegmentOptions().min_confidence)
+    first_s, (embedding, size_wh) = after_a_pause(_peer.first_click, file, points[0])
+    turns = [after_a_pause(_peer.click, embedding, point, size_wh) for point in points[:CLICKS]]
+    clicks_s, clicks = zip(*turns, strict=True)
     found = [(point, rle) for point, rles in zip(points, masks, strict=True) for rle in rles]
     return ([recipe_s], [first_s], list(clicks_s)), found, np.array(clicks)
 

@@ -12,7 +12,6 @@ from onnx_ir.passes.common import RemoveUnusedNodesPass
 from segserve.images import resize
 from segserve.runtime.engines import float32_engine
 from segserve.runtime.manifest import GRAPH_FILE, ModelInfo, TensorSpec
-from segserve_export.int8.attention import WideAttention
 from segserve_export.int8.editor import PROBE, Editor
 from segserve_export.int8.linear import LinearLayers
 
@@ -20,14 +19,12 @@ from segserve_export.int8.linear import LinearLayers
 def in_int8(path: Path, info: ModelInfo, pattern: str) -> onnx.ModelProto:
     """`pattern` matches the names of the layers that bear 8 bits."""
     model, probed = onnx.load(path), onnx.load(path)
-    graph, prober = model.graph, Editor(probed.graph)
-    rules = LinearLayers(graph, pattern), WideAttention(graph)
-    for rule in rules:
-        rule.add_probes(prober)
+    layers = LinearLayers(graph := model.graph, pattern)
+    layers.add_probes(Editor(probed.graph))
     probes, nodes, edit = _calibrate(probed, info), list(graph.node), Editor(graph)
     del graph.node[:]
     for node in nodes:
-        if not any(rule.replace(node, edit, probes) for rule in rules):
+        if not layers.replace(node, edit, probes):
             graph.node.append(node)
     return onnx_ir.to_proto(RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model)
 

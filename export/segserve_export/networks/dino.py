@@ -15,7 +15,7 @@ from segserve_export.networks.layers import Normalise
 from segserve_export.units import Unit, image_cases, image_graph
 
 SIDES: dict[Quality, int] = {"best": 448, "fast": 224}
-INT8_LAYERS = r"[qkv]_proj|fc1"  # the others' inputs have rare, huge values
+INT8_LAYERS = r"[qkvo]_proj|fc1"  # the input of fc2 has rare, huge values
 
 
 def load_dino(source: str) -> Any:

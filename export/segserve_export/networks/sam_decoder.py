@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from segserve.masks.crops import to_steps
+from segserve.runtime.choice import SAM2_MARGIN
 from segserve_export.networks.layers import linear
 
 HEADS = 8
-SINGLE_MASK_MARGIN = 0.05
 
 
 class Message(NamedTuple):
@@ -208,7 +208,7 @@ class SamDecoder(nn.Module):
         logits = filters @ self.upscale(pixels, medium, fine).mT
         cells = logits.reshape(-1, self.side, self.side, 2, 2, 2, 2)
         rows = cells.permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, 4, 4 * self.side, 4 * self.side)
-        single, margin = logits[:, 0], SINGLE_MASK_MARGIN
+        single, margin = logits[:, 0], SAM2_MARGIN
         unsure, loose = ((test.to(single.dtype)).mean(-1) for test in (single.abs() <= margin, single > -margin))
         return as_bytes(rows), confidence, unsure / loose.clamp(min=1e-6)
 

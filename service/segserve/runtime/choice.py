@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+SAM2_MARGIN = 0.05  # logits this near to zero are unsure
 SAM2_MAX_UNSURE = 0.02  # beyond this, SAM 2 answers a single-mask prompt with the best of its other three
 
 

@@ -52,7 +52,8 @@ class OpenVinoEngine:
         # Its fused attention gives wrong masks in bf16, and in float32 it slows SAM's decoder.
         if self._type == ov.Type.bf16 or "points" in info.inputs:
             options["SNIPPETS_MODE"] = "DISABLE"
-        return OpenVinoSession(self._core.compile_model(ports.build(), "CPU", options), info, weights, position_codes)
+        compiled = self._core.compile_model(ports.build(), "CPU", options)
+        return OpenVinoSession(compiled, info, weights, position_codes, parallel)
 
     def _read(self, path: Path) -> tuple[Any, mmap.mmap]:
         """A model whose weights are mapped from a file, so that a session can give their memory back."""
@@ -66,10 +67,10 @@ class OpenVinoEngine:
 
 
 class OpenVinoSession:
-    def __init__(self, model: Any, info: ModelInfo, weights: mmap.mmap, position_codes: Any) -> None:
+    def __init__(self, model: Any, info: ModelInfo, weights: mmap.mmap, position_codes: Any, parallel: bool) -> None:
         self._model, self._info, self._weights, self._position_codes = model, info, weights, position_codes
         self._resident = {name: model.input(name).element_type for name in info.resident if name in info.inputs}
-        self._local = threading.local()
+        self._local, self._parallel = threading.local(), parallel
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         if first := not hasattr(self._local, "request"):
@@ -80,8 +81,11 @@ class OpenVinoSession:
             inputs = {**inputs, CODES: self._local.codes.infer([inputs["points"]])[0]}
         for name, array in inputs.items():
             request.set_tensor(name, self._tensor(name, array))
-        request.start_async()
-        request.wait()
+        if self._parallel:  # on whichever stream is free
+            request.start_async()
+            request.wait()
+        else:  # in this thread, which spares a click two wake-ups for each of its many calls
+            request.infer(share_outputs=True)
         if first and sys.platform == "linux":  # by now it has repacked most weights, and reads only its own copy
             self._weights.madvise(mmap.MADV_DONTNEED)
         return {name: request.get_tensor(name).data.copy() for name in self._info.outputs}

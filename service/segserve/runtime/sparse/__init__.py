@@ -1,16 +1,19 @@
 """SAM's decoder for CPUs: tokens from a sample of the embedding's cells, then logits only along the masks' outlines."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from segserve.masks.crops import signed_logits
-from segserve.runtime.choice import Wish
+from segserve.runtime.choice import SAM2_MARGIN, SAM2_MAX_UNSURE, Wish
 from segserve.runtime.engines import Session
 from segserve.runtime.sparse.sampling import cells_to_read, sample_cells
 from segserve.runtime.sparse.tracing import Canvas
+
+BAND = 0.238  # the logit at two steps from zero
+PLAINLY, MIN_WITNESSES = 1.5, 12  # times SAM 2's bar, and sampled cells in that band
 
 
 class SparseDecoder:
@@ -31,8 +34,10 @@ class SparseDecoder:
             paint = partial(self._paint, maps | {name: values[n : n + 1] for name, values in read.items()})
             canvas, grids = Canvas(paint, side, cells[n], sketches[n], *prompt), {}
             if wish.hinges_on_first and any(wish.choices(confidence[n], share) for share in (0, 1)):
-                grids = canvas.trace([0])
-                unsure[n] = unsure_share(grids[0])
+                if not (share := plainly_unsure(sketches[n, 0], np.exp(log_areas[n]))):
+                    grids = canvas.trace([0])
+                    share = unsure_share(grids[0])
+                unsure[n] = share
             grids |= canvas.trace([k for k in wish.choices(confidence[n], unsure[n]) if k not in grids], wish.max_side)
             for k, grid in grids.items():
                 logits[n, k] = grid.view(np.uint8) ^ np.uint8(128)
@@ -42,7 +47,17 @@ class SparseDecoder:
         return signed_logits(self._painter(inputs | {"cells": cells[None]})["logits"]).reshape(4, len(cells), 16)
 
 
-def unsure_share(steps: np.ndarray) -> float:
-    """SAM 2 counts logits within 0.05 of zero. A band of two steps, counted at less weight, is less noisy."""
-    close = np.count_nonzero((steps + np.int8(2)).view(np.uint8) < 4) * 0.05 / 0.238
-    return close / max(np.count_nonzero(steps >= 0) + close / 2, 1)
+def unsure_share(steps: np.ndarray, area: Callable[[np.ndarray], Any] = np.count_nonzero) -> float:
+    """SAM 2 counts logits within its margin of zero. A wider band, counted at less weight, is less noisy."""
+    close = area(_is_near_zero(steps)) * SAM2_MARGIN / BAND
+    return float(close / max(area(steps >= 0) + close / 2, 1))
+
+
+def plainly_unsure(sketch: np.ndarray, areas: np.ndarray) -> float | None:
+    """The share, if the sketch alone shows that it is too high. Such soft masks cost the most to trace."""
+    share = unsure_share(sketch, areas.dot)
+    return share if share > PLAINLY * SAM2_MAX_UNSURE and _is_near_zero(sketch).sum() >= MIN_WITNESSES else None
+
+
+def _is_near_zero(steps: np.ndarray) -> np.ndarray:
+    return (steps + np.int8(2)).view(np.uint8) < 4

@@ -8,15 +8,16 @@ from segserve.runtime.choice import Wish
 
 ROOTS = 8  # along each side
 CORNER_LABEL = 2  # and 3
-# Cells to read of a 64 x 64 embedding. Large masks need more than small ones, and the choice of a single mask for a
-# click often hangs on a near tie.
-FOR_SMALL_FINDS, FOR_SMALL_BOXES, FOR_ANYTHING, FOR_CLICKS = 256, 448, 1216, 2048
+# Cells to read of an embedding of 64 x 64, and of one of 32 x 32. Large masks need more than small ones, and the choice
+# of a single mask for a click often hangs on a near tie.
+type Budget = tuple[int, int]
+FOR_SMALL_FINDS, FOR_SMALL_BOXES, FOR_ANYTHING, FOR_CLICKS = (256, 152), (448, 266), (896, 723), (2048, 1024)
 SMALL_BOX = 0.25  # its longer side, as a fraction of the input's
 CORE = 2 / 64  # around a point, within which all is equally near
 BOX_DISTANCE = 0.15  # how far off the inside of a box counts, in its own sizes
 
 
-def cells_to_read(points: np.ndarray, labels: np.ndarray, wish: Wish) -> int:
+def cells_to_read(points: np.ndarray, labels: np.ndarray, wish: Wish) -> Budget:
     if wish.max_side <= SMALL_BOX:
         return FOR_SMALL_FINDS
     if len(corners := points[labels >= CORNER_LABEL]):
@@ -24,7 +25,7 @@ def cells_to_read(points: np.ndarray, labels: np.ndarray, wish: Wish) -> int:
     return FOR_CLICKS if wish.hinges_on_first else FOR_ANYTHING
 
 
-def sample_cells(points: np.ndarray, labels: np.ndarray, side: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
+def sample_cells(points: np.ndarray, labels: np.ndarray, side: int, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
     """Indices of cells, and the logarithm of the area that each stands for. Together they stand for all cells."""
     starts, sizes, parents, delegates = _quadtree(side)
     count = np.count_nonzero(sizes > 1)
@@ -40,7 +41,7 @@ def sample_cells(points: np.ndarray, labels: np.ndarray, side: int, budget: int)
         size = np.sqrt(np.ptp(corners, axis=0).prod())
         away = np.minimum(away, distances(corners.min(0)[None], corners.max(0)[None]) + BOX_DISTANCE * size)
     split = np.zeros(len(sizes) + 1, bool)  # a parent always comes before its children; the last is the roots' parent
-    splits = (int(budget * (side / 64) ** 0.75) - ROOTS**2) // 3  # a smaller embedding needs a greater share
+    splits = (budget[side < 64] - ROOTS**2) // 3
     split[-1] = split[np.argsort((away + CORE) / sizes[:count])[:splits]] = True
     leaves = np.flatnonzero(split[parents] & ~split[:-1])
     return delegates[leaves], 2 * np.log(sizes[leaves])
