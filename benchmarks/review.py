@@ -16,6 +16,7 @@ from segserve_training.review import scoring
 from segserve_training.review.choosing import usual_count
 from segserve_training.review.iterations import Loop, Options
 from segserve_training.review.outlines import Sam
+from segserve_training.review.records import Review
 from segserve_training.review.report import iteration_rows
 from segserve_training.review.simulation import SimulatedReviewer, Truth, read_truths
 from segserve_training.review.workspace import Workspace
@@ -67,6 +68,10 @@ def print_iterations(workspace: Workspace) -> None:
     annotated, hours = (sum(row[key] for row in rows) for key in ("annotated", "review_hours"))
     share = 100 * annotated / rows[0]["pool"]
     print(f"\nAnnotated {annotated} ({share:.1f}%), in {hours:.2f} hours estimated from the paper's times")
+    perfect = {review.photo for review in workspace.select(Review, "verdict = 'perfect'")}
+    marked = [(r.photo, r.marks) for r in workspace.select(Review, "marks IS NOT NULL") if r.photo in perfect]
+    flawed, missing = {photo for photo, _ in marked}, {photo for photo, marks in marked if marks and marks.missing}
+    print(f"Of {len(perfect)} perfect photos, {len(flawed)} had flaws marked first, {len(missing)} a missing part")
 
 
 def main() -> None:
@@ -81,8 +86,8 @@ def main() -> None:
     parser.add_argument("--export", action="store_true", help="Export promoted models to that repository.")
     parser.add_argument("--cache", type=Path, default=FEATURE_CACHE)
     parser.add_argument("--rehearse", type=Path, help="A COCO file to mix into each retraining.")
-    parser.add_argument("--iterations", type=int, default=6)
-    parser.add_argument("--retrainings", type=int, default=3)
+    parser.add_argument("--iterations", type=int, default=8)
+    parser.add_argument("--retrainings", type=int, default=2)
     parser.add_argument("--share", type=float, help="Of the photos, to annotate in each iteration but the last.")
     parser.add_argument("--steps", type=int, default=Options.steps)
     parser.add_argument("--no-coarse", action="store_true", help="Skip the review of directions.")

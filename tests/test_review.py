@@ -305,6 +305,11 @@ def test_offers_for_marked_places(marks, candidates, expected):
     assert proposal[1] == DOOR.model_copy(update={"kept": True}) and all(offer in proposal for offer in offers)
 
 
+def test_no_pixel_is_proposed_as_two_parts():
+    proposal = propose([DOOR, box("door", 20, 30, score=0.7), DRAWER], [], SIZE, None)
+    assert proposal == [DOOR, DRAWER]
+
+
 def test_a_find_that_is_refused_again_and_again_is_dropped():
     history = [Review(iteration=1, photo="", proposal=[FAINT, DOOR], marks=Marks(flawed=[0, 1]))]
     assert [marked_places(history * times, SIZE) for times in (1, 2, 3)] == [[FAINT, DOOR], [DOOR], []]

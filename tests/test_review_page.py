@@ -258,6 +258,7 @@ def test_kills_lose_nothing_and_the_retrained_model_is_exported(page, server):
     old, new = (load_file(server.folder / "work" / "models" / f"review-{n}.safetensors") for n in (0, 1))
     changed = {name for name in old if not old[name].equal(new[name])}
     assert len(changed) > 50 and not any("running_" in name or "adapters" in name for name in changed)
+    assert (server.folder / "work" / "models" / "outliner-1.safetensors").is_file()
 
 
 def test_the_table_plots_and_labels_are_on_the_page(page, server):

@@ -27,6 +27,10 @@ def review(
     rehearse: Annotated[
         list[Path] | None, typer.Option(exists=True, help="Labelled photos of other rooms, to train on as well.")
     ] = None,
+    outliner: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="From `segserve train outliner`.", show_default="shipped"),
+    ] = None,
     cache: Annotated[
         Path, typer.Option(help="For features, 3.5 MB a photo.", show_default="your cache")
     ] = FEATURE_CACHE,
@@ -40,5 +44,6 @@ def review(
 
     rehearsed = [picture for path in rehearse or () for picture in read_pictures(path)]
     repository = Settings(**given(models=models)).models
-    options = Options(init, repository, cache, coarse, rehearsed=rehearsed, **given(confidence=confidence, steps=steps))
+    chosen = given(confidence=confidence, steps=steps, outliner=outliner)
+    options = Options(init, repository, cache, coarse, rehearsed=rehearsed, **chosen)
     serve(photos, workspace, port, options)

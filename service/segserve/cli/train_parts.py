@@ -1,7 +1,9 @@
-"""`segserve train scenes` and `segserve train parts`."""
+"""`segserve train scenes`, `parts` and `outliner`."""
 
 import atexit
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,6 +17,7 @@ from segserve.extras import needs_extra
 from segserve.settings import FEATURE_CACHE
 
 NEW = "A new network (--init none)"
+Data = Annotated[list[Path], typer.Argument(exists=True, help="COCO or OPD files, and folders of labelme files.")]
 
 
 @app.command()
@@ -41,7 +44,7 @@ def scenes(
 
 @app.command()
 def parts(
-    data: Annotated[list[Path], typer.Argument(exists=True, help="COCO or OPD files, and folders of labelme files.")],
+    data: Data,
     out: Out,
     negatives: Annotated[
         list[Path] | None,
@@ -69,8 +72,7 @@ def parts(
     images: Images = None,
 ) -> None:
     """The network that finds doors, drawers and handles. By default it adapts the shipped one to your photos."""
-    if out.suffix != ".safetensors":
-        raise BadInput("give a name that ends in .safetensors", "--out")
+    _check_checkpoint_name(out)
     with needs_extra("train"):
         from segserve_export.heads import SHIPPED
         from segserve_training.parts.sources import read_negatives, read_pictures
@@ -79,13 +81,46 @@ def parts(
     start = {"none": None, "shipped": SHIPPED / "parts.safetensors"}.get(init, Path(init))
     if start and (cells != Recipe.cells or not coarse):
         raise BadInput("--cells and --no-coarse shape a new network, so they need `--init none`", "--init")
-    gc.disable()  # labels are millions of small objects, which the collector would walk again and again
-    try:
+    with _reading_labels():
         sources = [read_pictures(path, images) for path in data]
         empty = [picture for path in negatives or () for picture in read_negatives(path)]
+    train_parts(sources, empty, out, Recipe(start, epochs, steps, batch_size, frozen, dino, cells, coarse, seed), cache)
+    console.print(f"Serve it with `segserve export --parts {out}`.")
+
+
+@app.command()
+def outliner(
+    data: Data,
+    out: Out,
+    steps: Annotated[int, typer.Option(min=1, help="The number of batches.")] = 5000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    images: Images = None,
+) -> None:
+    """The network with which `segserve review` mends rough outlines of doors and drawers."""
+    _check_checkpoint_name(out)
+    with needs_extra("train"):
+        from segserve_training.outliner.examples import Batches
+        from segserve_training.outliner.training import train_outliner
+        from segserve_training.parts.sources import read_pictures
+
+    with _reading_labels():
+        pictures = [picture for path in data for picture in read_pictures(path, images)]
+    train_outliner(Batches(pictures), out, steps, seed)
+    console.print(f"Use it with `segserve review --outliner {out}`.")
+
+
+def _check_checkpoint_name(out: Path) -> None:
+    if out.suffix != ".safetensors":
+        raise BadInput("give a name that ends in .safetensors", "--out")
+
+
+@contextmanager
+def _reading_labels() -> Iterator[None]:
+    """Labels are millions of small objects, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        yield
     finally:
         gc.freeze()
         atexit.register(gc.unfreeze)  # or extension modules report leaks
         gc.enable()
-    train_parts(sources, empty, out, Recipe(start, epochs, steps, batch_size, frozen, dino, cells, coarse, seed), cache)
-    console.print(f"Serve it with `segserve export --parts {out}`.")

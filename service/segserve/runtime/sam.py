@@ -32,7 +32,7 @@ class SamGraphs(Protocol):
     async def encode(self, model: str, image: np.ndarray) -> dict[str, Any]: ...
 
     async def decode(self, model: str, inputs: dict[str, Any], click: bool, wish: Wish) -> dict[str, np.ndarray]:
-        """Masks that are not wished for, or repeat a better one, may be empty, and padding may follow the prompts' rows."""
+        """Masks that are not wished for, or repeat a better one, may be empty. Padding may follow the prompts."""
 
 
 class SamComposite:

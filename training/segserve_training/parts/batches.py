@@ -79,7 +79,7 @@ def _objects(picture: Picture) -> Objects[np.ndarray]:
         raise BadInput(f"{picture.name}: {error}") from None
 
 
-def _pixels(picture: Picture) -> np.ndarray:
+def pixels_of(picture: Picture) -> np.ndarray:
     try:
         photo, size_wh = read_upright(picture.photo, None, WORKING_SIDE)
         check_size(picture.image, size_wh)
@@ -118,7 +118,7 @@ class AugmentedBatches:
         return Batch.of([pixels], [view.objects for view in views], [self._pictures[n] for n in indices], self._cells)
 
     def _piece(self, index: int, rng: np.random.Generator) -> Piece:
-        pixels, objects = _pixels(self._pictures[index]), self._objects(index)
+        pixels, objects = pixels_of(self._pictures[index]), self._objects(index)
         return Piece(cv2.flip(pixels, 1), mirrored_parts(objects)) if rng.random() < 0.5 else Piece(pixels, objects)
 
 
@@ -155,7 +155,7 @@ class CachedBatches:
 
 
 def _features(picture: Picture, cache: FeatureCache, mirror: bool) -> Path:
-    _pixels(picture)  # refuses a damaged photo, or labels for another size
+    pixels_of(picture)  # refuses a damaged photo, or labels for another size
     if isinstance(picture.photo, Path):
         return cache.store(picture.photo, mirror)
     with tempfile.TemporaryDirectory() as folder:

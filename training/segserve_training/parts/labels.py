@@ -46,7 +46,7 @@ def labelled_objects(picture: Picture) -> Objects[np.ndarray]:
                 labels[n, HINGE] = _hinge(motion, objects.boxes_xyxy[n], picture.image)
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise BadInput(f"annotation {annotation.id} has an unusable pose, direction or motion ({error})") from None
-        if _is_by_sam(annotation) and kind != UNKNOWN:
+        if is_by_sam(annotation) and kind != UNKNOWN:
             objects.masks[n] = _checked_mask(annotation, picture.image, kind)
     _inherit_from_objects(labels, objects.boxes_xyxy, annotations)
     _fill_with_guesses(labels, objects.boxes_xyxy, picture.image)
@@ -66,32 +66,39 @@ def _index(names: tuple[str, ...], name: str | None) -> int:
     return UNKNOWN if name is None else names.index(name)
 
 
-def _is_by_sam(annotation: Annotation) -> bool:
+def is_by_sam(annotation: Annotation) -> bool:
     return bool((annotation.model_extra or {}).get("mask_source") == "sam" and annotation.bbox)
 
 
 def _as_drawn(name: str, annotation: Annotation) -> Annotation:
     if name == IGNORE:
         return annotation.model_copy(update={"iscrowd": 1})
-    is_box = annotation.bbox and (annotation.iscrowd or _is_by_sam(annotation))
+    is_box = annotation.bbox and (annotation.iscrowd or is_by_sam(annotation))
     return annotation.model_copy(update={"segmentation": None}) if is_box else annotation
 
 
 def _checked_mask(annotation: Annotation, image: Image, kind: int) -> np.ndarray:
-    """SAM's mask in the drawn box's frame; none if it is implausible. Panels get back the handles that SAM omits."""
+    small = cv2.resize(mended_mask(annotation, image, kind)[0], (BOX_SIDE, BOX_SIDE), interpolation=cv2.INTER_AREA)
+    return np.pad(small, (MASK_SIDE - BOX_SIDE) // 2)
+
+
+def mended_mask(annotation: Annotation, image: Image, kind: int) -> tuple[np.ndarray, tuple[int, int]]:
+    """SAM's mask within the drawn box, as 0 and 255, and that box's corner. It is blank if it is implausible.
+
+    Panels get back the handles that SAM omits.
+    """
     rle = annotation.rle(image)
     x0, y0, x1, y1 = np.reshape(annotation.bbox, (2, 2)).cumsum(0).ravel().round().astype(int).clip(0).tolist()
     inside = decode_rle(rle)[y0:y1, x0:x1] if rle else np.zeros((0, 0), bool)
     if not inside.any():
-        return np.zeros((MASK_SIDE, MASK_SIDE), np.uint8)
+        return np.zeros((1, 1), np.uint8), (x0, y0)
     mask = np.ascontiguousarray(inside).view(np.uint8) * 255
     if kind == PART:
         cv2.fillConvexPoly(mask, cv2.convexHull(cv2.findNonZero(mask)), 255)
         plausible = mask.mean() > 255 * MIN_PANEL_FILL and inside.sum() > MIN_PANEL_SOLIDITY * np.count_nonzero(mask)
     else:
         plausible = inside.mean() > MIN_FILL
-    small = cv2.resize(mask, (BOX_SIDE, BOX_SIDE), interpolation=cv2.INTER_AREA)
-    return np.pad(small * bool(plausible), (MASK_SIDE - BOX_SIDE) // 2)
+    return mask * bool(plausible), (x0, y0)
 
 
 def _facing(annotation: Any, box_xyxy: np.ndarray, image: Image) -> tuple[int, np.ndarray]:

@@ -8,27 +8,35 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from segserve.errors import BadInput
 from segserve.files import replacing
+from segserve.images import read_upright
 from segserve.runtime.manifest import Release
 from segserve_export.checkpoints import weights_hash
 from segserve_export.heads import SHIPPED, load_head
 from segserve_export.networks.parts import load_parts
 from segserve_export.repository import export
+from segserve_training.outliner.examples import Batches
+from segserve_training.outliner.outlining import Outliner
+from segserve_training.outliner.training import train_outliner
 from segserve_training.parts.sources import Picture
 from segserve_training.review import scoring
 from segserve_training.review.labelled import labels_of, training_sets
 from segserve_training.review.learner import Learner
+from segserve_training.review.mending import WORTH_A_LOOK, Mender
 from segserve_training.review.offers import best_offers, marked_places, refusals
 from segserve_training.review.outlines import Sam
 from segserve_training.review.photos import Tracker, scan
-from segserve_training.review.proposals import FAINTEST, MIN_SCORE, passed, propose
+from segserve_training.review.proposals import FAINTEST, passed, propose
 from segserve_training.review.records import Iteration, Photo, Review, Spares
 from segserve_training.review.retries import Retrier, cut_back
 from segserve_training.review.things import Size, Thing
 from segserve_training.review.workspace import Conflict, Workspace
 
-MAX_SPARES = 200
+MAX_SPARES = 400
+MASKS_A_STEP = 2  # of the outliner, so that it does not learn a handful by heart
 ANNOTATED_SHARE, ACCEPTED_SHARE, REHEARSED_SHARE = 0.35, 0.65, 0.3  # of the batches, in proportion
 
 
@@ -42,6 +50,7 @@ class Options:
         cache: for the backbone's features.
         confidence: a photo with no part that scores as much is bad without a look.
         rehearsed: labelled pictures of other rooms, to mix into each retraining.
+        outliner: its checkpoint, from which each retraining adapts it anew.
     """
 
     init: Path | None
@@ -51,6 +60,7 @@ class Options:
     confidence: float = 0.75
     steps: int = 60
     rehearsed: Sequence[Picture] = ()
+    outliner: Path = SHIPPED / "outliner.safetensors"
 
 
 def _shipped_if_served(models: Path | None) -> Path:
@@ -71,6 +81,7 @@ class Loop:
     skipped: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self._outliner = Outliner(self.options.outliner)
         start, init = self.workspace.model_path(0), self.options.init
         if not start.exists():
             init = init or _shipped_if_served(self.options.models)
@@ -123,6 +134,8 @@ class Loop:
 
     def _predict(self, number: int) -> None:
         workspace = self.workspace
+        if (adapted := workspace.outliner_path(self.newest)).exists():
+            self._outliner = Outliner(adapted)
         self.skipped = scan(workspace, self.photos, self.track)
         done = {row[0] for row in workspace.sql("SELECT photo FROM reviews WHERE iteration = ?", number)}
         for photo in self.track([photo for photo in workspace.pool() if photo.id not in done], "Predicting"):
@@ -134,9 +147,13 @@ class Loop:
 
     def _review(self, photo: Photo, number: int) -> Review:
         history = self.workspace.history(photo.id)
-        is_marked = bool(history and history[-1].marks)
-        found = self._find(self.workspace.copy_path(photo.id), photo.size_wh, FAINTEST if is_marked else MIN_SCORE)
-        offers = self._offers(photo, found, history) if is_marked else None
+        path, offers = self.workspace.copy_path(photo.id), None
+        mender = Mender(self._outliner, np.asarray(read_upright(path)[0]))
+        if history and history[-1].marks:
+            found = self._find(path, photo.size_wh)
+            offers = self._offers(photo, Retrier(path, found, self._find, mender, self.sam), history)
+        else:
+            found = mender.redrawn(self._find(path, photo.size_wh, WORTH_A_LOOK))
         review = Review(iteration=number, photo=photo.id, proposal=propose(found, history, photo.size_wh, offers))
         if self.options.coarse and not history:
             review.directions = {index: None for index, thing in enumerate(review.proposal) if thing.is_object}
@@ -149,14 +166,14 @@ class Loop:
     def _find(self, picture: Path, size_wh: Size, min_score: float = FAINTEST) -> list[Thing]:
         return self.learner.predict(self.workspace.model_path(self.newest), picture, size_wh, min_score)
 
-    def _offers(self, photo: Photo, found: list[Thing], history: list[Review]) -> list[Thing]:
-        size_wh, path = photo.size_wh, self.workspace.copy_path(photo.id)
+    def _offers(self, photo: Photo, retrier: Retrier, history: list[Review]) -> list[Thing]:
+        size_wh = photo.size_wh
         places, tries = marked_places(history, size_wh), sum(bool(review.marks) for review in history) - 1
         if not places:
             return []
         kept = [thing for thing in passed(history[-1], size_wh) if thing.is_part]
         spares = [thing for row in self.workspace.select(Spares, "photo = ?", photo.id) for thing in row.things]
-        spares += Retrier(self._find, self.sam).outlines(path, size_wh, found, places, tries)
+        spares += retrier.outlines(places, kept, tries)
         spares = cut_back(spares, kept, size_wh)[-MAX_SPARES:]
         self.workspace.save(Spares(photo=photo.id, things=spares))
         return best_offers(spares, places, refusals(history), size_wh)
@@ -165,6 +182,7 @@ class Loop:
         workspace, model = self.workspace, self.workspace.model_path(number)
         if not model.exists():
             annotated, accepted = training_sets(workspace)
+            self._adapt_outliner(annotated, workspace.outliner_path(number))
             shares = [(annotated, ANNOTATED_SHARE), (accepted, ACCEPTED_SHARE)]
             shares += [(list(self.options.rehearsed), REHEARSED_SHARE)]
             self.learner.retrain(workspace.model_path(self.newest), model, shares, self.options.steps, self.track)
@@ -178,6 +196,14 @@ class Loop:
         with workspace.transaction():
             workspace.save(iteration.model_copy(update={"state": "done", "retrained": True}))
             workspace.save(Iteration(number=number + 1))
+
+    def _adapt_outliner(self, annotated: list[Picture], out: Path) -> None:
+        """From drawn masks alone: accepted ones are its own, and would confirm its habits."""
+        batches = Batches(annotated)
+        steps = min(self.options.steps, sum(map(len, batches.outlines)) // MASKS_A_STEP)
+        if steps and not out.exists():
+            ticks = iter(self.track(range(steps), "Adapting the outliner"))
+            train_outliner(batches, out, steps, init=self.options.outliner, on_step=lambda: next(ticks))
 
     def _validate(self, number: int) -> tuple[float | None, int]:
         """A model's score, and the number of photos behind it."""

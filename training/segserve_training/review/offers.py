@@ -7,11 +7,10 @@ from scipy.special import expit
 
 from segserve.parts.detections import PARTS
 from segserve_training.review.records import Review
-from segserve_training.review.retries import is_near
-from segserve_training.review.things import Size, Thing, box_ring, overlaps
+from segserve_training.review.things import Size, Thing, box_ring, is_near, overlaps
 
-PASSES, SPREAD = 0.79, 0.035  # the IoU with a plausible outline at which another is as likely right as wrong
-OTHER_CLASS = 0.12  # how likely, beside the class that the network gave
+PASSES, SPREAD = 0.78, 0.03  # the IoU with a plausible outline at which another is as likely right as wrong
+OTHER_CLASS = 0.3  # how likely, beside the class that the network gave
 # After this many refusals a find is taken for no part at all, unless the reviewer has said that one is missing there.
 MAX_REFUSALS, MAX_IF_DOUBTFUL = 3, 2
 DOUBTFUL = 0.5  # score
@@ -49,7 +48,7 @@ def best_offers(
         return np.array([thing.label for thing in things], str)[:, None] == PARTS
 
     scores = np.array([thing.score or 0 for thing in candidates])
-    beliefs = np.sqrt(scores)[:, None] * np.where(classes(candidates), 1, OTHER_CLASS)
+    beliefs = scores[:, None] * np.where(classes(candidates), 1, OTHER_CLASS)
     beliefs *= (1 - would_pass(refused)[:, :, None] * classes(refused)).prod(1)
     agreement = would_pass(candidates)
     offers: list[Thing] = []

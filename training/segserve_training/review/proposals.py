@@ -58,8 +58,11 @@ def propose(
 
 def _new_parts(found: list[Thing], kept: list[Thing], history: Sequence[Review], size_wh: Size) -> list[Thing]:
     dismissed = [r.proposal[index] for r in history for index, answer in r.directions.items() if answer == "none"]
-    free = ~_within(found, kept + dismissed, size_wh)
-    return [thing for thing, is_free in zip(found, free, strict=True) if is_free and (thing.score or 0) >= MIN_SCORE]
+    parts: list[Thing] = []
+    for thing in found:
+        if (thing.score or 0) >= MIN_SCORE and not _within([thing], kept + dismissed + parts, size_wh)[0]:
+            parts.append(thing)
+    return parts
 
 
 def _handles(found: list[Thing], parts: list[Thing], size_wh: Size) -> list[Thing]:

@@ -70,7 +70,7 @@ def judge(parts: Mapping[int, Thing], truth: Truth, size_wh: Size) -> tuple[str,
     things, finds = truth.at(size_wh), list(parts.values())
     true = [thing for thing in things if thing.is_part]
     if truth.by_box:
-        finds = [find.model_copy(update={"rings": [box_ring(find.bbox_xywh)]}) for find in finds]
+        finds = [find.outlined([box_ring(find.bbox_xywh)]) for find in finds]
     by_object, ious = any(thing.label in BY_OBJECT for thing in true), overlaps(finds, true, size_wh)
     alike = [[class_name(find, by_object) == thing.label for thing in true] for find in finds]
     fits = (ious >= PERFECT_IOU) & np.reshape(alike, ious.shape).astype(bool)

@@ -1,6 +1,7 @@
 """What is drawn on a photo, by the network or by a person. Coordinates are pixels of the workspace's copy of it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import cv2
@@ -19,6 +20,7 @@ from segserve_training.parts.sources import IGNORE, OBJECT, PART, VOCABULARY
 LABELS = (*VOCABULARY, IGNORE)
 TOLERANCE = 0.0012  # of the photo's longer side, by which an outline may move to spare corners
 MAX_COORDINATE = 10_000
+NEAR = 0.3  # of a find inside a marked place, or of the place inside the find
 
 Size = tuple[int, int]
 Direction = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
@@ -83,6 +85,9 @@ class Thing(BaseModel):
         """As COCO has them."""
         return [np.ravel(ring).tolist() for ring in self.rings]
 
+    def outlined(self, rings: Sequence[Any]) -> "Thing":
+        return Thing(**dict(self) | {"rings": [np.round(np.array(ring, float), 1).tolist() for ring in rings]})
+
     def scaled(self, from_wh: tuple[int, int], to_wh: tuple[int, int]) -> "Thing":
         rings = [(np.multiply(ring, to_wh) / from_wh).round(2).tolist() for ring in self.rings]
         return Thing(**dict(self) | {"rings": rings})
@@ -134,5 +139,16 @@ def overlaps(a: Sequence[Thing], b: Sequence[Thing], size_wh: tuple[int, int], o
     """(A, B) the masks' IoU or, with `of_a`, the share of each of `a` that lies in each of `b`."""
     if not a or not b:
         return np.zeros((len(a), len(b)))
-    masks = ([to_rle(thing.polygons, size_wh) for thing in things] for things in (a, b))
+    masks = ([_rle(tuple(map(tuple, thing.rings)), size_wh) for thing in things] for things in (a, b))
     return coco_mask.iou(*masks, [of_a] * len(b))
+
+
+@lru_cache(4096)
+def _rle(rings: tuple[Any, ...], size_wh: Size) -> Any:
+    """A photo's candidates are compared again and again."""
+    return to_rle([np.ravel(ring).tolist() for ring in rings], size_wh)
+
+
+def is_near(things: Sequence[Thing], places: Sequence[Thing], size_wh: Size) -> np.ndarray:
+    """(things, places)"""
+    return np.maximum(overlaps(things, places, size_wh, True), overlaps(places, things, size_wh, True).T) > NEAR

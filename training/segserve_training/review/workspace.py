@@ -147,3 +147,7 @@ class Workspace:
     def model_path(self, iteration: int) -> Path:
         """The checkpoint that an iteration trained; 0 is the one that the loop started from."""
         return self.folder / "models" / f"review-{iteration}.safetensors"
+
+    def outliner_path(self, iteration: int) -> Path:
+        """There is none from an iteration whose annotations had too few masks."""
+        return self.folder / "models" / f"outliner-{iteration}.safetensors"
