@@ -1,7 +1,10 @@
 """Real weights and real servers, shared by the whole run."""
 
 import hashlib
+import os
 import shutil
+import sys
+from ctypes.util import find_library
 from pathlib import Path
 
 import httpx
@@ -14,6 +17,8 @@ from playwright.sync_api import sync_playwright
 from segserve import Segmenter
 from segserve.settings import CACHE_FOLDER
 from support import ROOT, SHARED, encode, need, need_triton
+
+HAS_OPENGL = sys.platform != "linux" or "DISPLAY" in os.environ or any(map(find_library, ("OSMesa", "EGL")))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -30,6 +35,16 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome, report.longrepr = "failed", f"Would skip: {report.longrepr[2]}"
     return report
+
+
+def pytest_make_collect_report(collector):
+    """Without OpenGL, MuJoCo may fail as it is imported, so a file that renders scenes skips as a whole."""
+    if HAS_OPENGL or not isinstance(collector, pytest.Module) or collector.config.getoption("--no-skips"):
+        return None
+    if "segserve_training.scenes" not in collector.path.read_text():
+        return None
+    reason = "needs OpenGL, such as Debian's libosmesa6, which .ci/run installs"
+    return pytest.CollectReport(collector.nodeid, "skipped", (str(collector.path), 1, reason), [])
 
 
 @pytest.fixture(scope="session")
