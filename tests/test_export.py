@@ -52,7 +52,8 @@ def test_the_manifest_records_sources_hashes_and_parity(models):
     assert encoder["parity"]["mask_iou"] > 0.998
     assert set(encoder["files"]) == {"model.onnx", "model.int8.onnx", "reference.npz"}
     assert min(encoder["parity"][f"{form}_mask_iou"] for form in ("int8", "sparse")) > 0.97
-    assert set(manifest["releases"]["1"]["sam_decoder"]["files"]) == {"model.onnx", "reader.onnx", "painter.onnx"}
+    files = {f"{name}.onnx" for name in ("model", "reader", "painter", "sifter")}
+    assert set(manifest["releases"]["1"]["sam_decoder"]["files"]) == files
 
 
 def test_releases_add_up_and_roll_back(tmp_path):
