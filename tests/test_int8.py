@@ -35,8 +35,8 @@ def test_a_rounded_layer_is_close_and_cannot_overflow(seed):
 @pytest.mark.parametrize(
     ("name", "layers"),
     [
-        # 12 blocks' queries, keys, values and first MLP layer; the other two layers of 8 blocks, and one pooling's.
-        pytest.param("sam_encoder", 12 * 4 + 8 * 2 + 1, id="SAM"),
+        # 12 blocks' queries, keys and values; the other three layers of 8 blocks, and one pooling's.
+        pytest.param("sam_encoder", 12 * 3 + 8 * 3 + 1, id="SAM"),
         pytest.param("dino", 11 * 5 + 1, id="DINO, of whose last block only the keys are needed"),
     ],
 )

@@ -136,7 +136,7 @@ def int8_layers(sam: Any) -> str:
     """A pattern for the layers that bear 8 bits. Rounding costs most in the first stage and right after a pooling."""
     first_end, second_end, _, last = sam.vision_encoder.backbone.stage_ends
     blocks = [*range(first_end + 2, second_end + 1), *range(second_end + 3, last + 1)]
-    return rf"qkv|mlp\.proj_in|blocks\.({'|'.join(map(str, blocks))})\."
+    return rf"qkv|blocks\.({'|'.join(map(str, blocks))})\."
 
 
 @torch.no_grad()
