@@ -63,6 +63,10 @@ class ModelInfo(BaseModel):
         return f"{self.source}@{self.version}"
 
     @property
+    def is_piece(self) -> bool:
+        return self.graph_file != GRAPH_FILE
+
+    @property
     def batched(self) -> bool:
         return all(spec.shape[0] == "batch" for spec in self.inputs.values())
 

@@ -14,7 +14,7 @@ from segserve_export.networks.pyramid import Residual, double
 from segserve_training.outliner.views import SIDE
 
 WIDTHS = (24, 48, 96, 128)
-DEPTHS = (0, 1, 3, 2)  # residual blocks on the way down
+DEPTHS = (1, 3, 2)  # residual blocks after each step down
 MASKS = 4  # the likeliest, then three that share out the other readings, such as a frame and the panel in it
 JUDGE_WIDTH = 128
 MIN_CONTRAST = 6  # grey levels
@@ -27,7 +27,7 @@ class OutlineNetwork(nn.Module):
         self.first = nn.Sequential(nn.BatchNorm2d(WIDTHS[0]), nn.ReLU(inplace=True), Residual(WIDTHS[0]))
         self.down = nn.ModuleList(
             nn.Sequential(conv_block(fine, coarse, stride=2), *(Residual(coarse) for _ in range(depth)))
-            for (fine, coarse), depth in zip(pairwise(WIDTHS), DEPTHS[1:], strict=True)
+            for (fine, coarse), depth in zip(pairwise(WIDTHS), DEPTHS, strict=True)
         )
         self.narrow = nn.ModuleList(conv_block(coarse, fine, 1) for fine, coarse in pairwise(WIDTHS))
         self.up = nn.ModuleList(Residual(width) for width in WIDTHS[:-1])

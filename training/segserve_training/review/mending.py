@@ -15,7 +15,6 @@ from segserve_training.review.things import Size, Thing, is_near, overlaps
 WORTH_A_LOOK = 0.15  # score; the outliner's opinion can lift such a find to where it is shown
 USUAL_IOU = 0.65  # an expectation that leaves a find's score as it is
 SHARPNESS = 4  # the power of an IoU that stands for the chance to pass
-OWN_VOTE = 1  # of a find's own outline, beside a guess of which the outliner is sure
 STARTS = 16  # rough outlines for a place, in each try
 NEIGHBOURS = 2
 SECOND_LOOKS, KEPT_GUESSES = 4, 16  # of a place
@@ -41,10 +40,10 @@ class Mender:
         for part, guesses in zip(parts, self.outliner(self.pixels, [_rings(part) for part in parts]), strict=True):
             if guesses:
                 outlines, score = [part, *(part.outlined(guess.rings) for guess in guesses)], part.score or 0
-                votes = [OWN_VOTE * score, *(guess.iou**SHARPNESS for guess in guesses)]
+                votes = [score, *(guess.iou**SHARPNESS for guess in guesses)]
                 best = outlines[(overlaps(outlines, outlines, self.size_wh) ** SHARPNESS @ votes).argmax()]
                 redrawn.append(best.model_copy(update={"score": min(1, score * guesses[0].iou / USUAL_IOU)}))
-        return [thing for thing in found if not thing.is_part] + sorted(redrawn, key=lambda part: -(part.score or 0))
+        return [thing for thing in found if not thing.is_part] + _best_first(redrawn)
 
     def search(self, place: Thing, finds: Sequence[Thing], kept: Sequence[Thing], seed: int) -> list[Thing]:
         """Candidates for a place, from variations on the finds there and on the shapes of the kept parts nearby."""
@@ -65,8 +64,8 @@ class Mender:
         return guesses + [_widened(guess, by, self.size_wh) for guess in guesses[:2] for by in WIDENINGS]
 
     def _distinct(self, things: list[Thing]) -> list[Thing]:
-        things, kept = sorted(things, key=lambda thing: -(thing.score or 0)), list[Thing]()
-        for thing in things:
+        kept: list[Thing] = []
+        for thing in _best_first(things):
             if len(kept) < KEPT_GUESSES and overlaps([thing], kept, self.size_wh).max(initial=0) < SAME_IOU:
                 kept.append(thing)
         return kept
@@ -75,7 +74,11 @@ class Mender:
         things = [_as_thing(guess, model) for guesses in self.outliner(self.pixels, starts) for guess in guesses]
         is_free = overlaps(things, kept, self.size_wh, of_a=True).sum(1) < 0.5
         usable = np.flatnonzero(is_near(things, [place], self.size_wh)[:, 0] & is_free)
-        return sorted((things[n] for n in usable), key=lambda thing: -(thing.score or 0))
+        return _best_first([things[n] for n in usable])
+
+
+def _best_first(things: Sequence[Thing]) -> list[Thing]:
+    return sorted(things, key=lambda thing: -(thing.score or 0))
 
 
 def _rings(thing: Thing) -> Rings:

@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime as ort
 
 from segserve.errors import ModelError
-from segserve.runtime.manifest import GRAPH_FILE, HALF_GRAPH_FILE, ModelInfo
+from segserve.runtime.manifest import HALF_GRAPH_FILE, ModelInfo
 from segserve.runtime.profiles import GPU_PROMPT_BATCH, shape_profiles
 from segserve.settings import CACHE_FOLDER
 
@@ -33,7 +33,7 @@ class OnnxRuntimeEngine:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # an arena would keep every graph's peak for good
         # TensorRT gains nothing on a piece, which has no weights and a shape that depends on its data.
-        provider = CUDA if self._provider == TENSORRT and info.graph_file != GRAPH_FILE else self._provider
+        provider = CUDA if self._provider == TENSORRT and info.is_piece else self._provider
         file, providers = info.graph_file, list[Any]([provider])
         if provider == TENSORRT:
             file = HALF_GRAPH_FILE

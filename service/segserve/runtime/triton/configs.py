@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from segserve.files import replacing
-from segserve.runtime.manifest import GRAPH_FILE, HALF_GRAPH_FILE, ModelInfo, Target, TensorSpec
+from segserve.runtime.manifest import HALF_GRAPH_FILE, ModelInfo, Target, TensorSpec
 from segserve.runtime.profiles import AXES, COMMON_TOKEN_COUNTS, GPU_PROMPT_BATCH, MAX_BATCH
 from segserve.runtime.sifting import SIFTER, feeding_sifter
 from segserve.runtime.triton.wire import COMPOSITE, REPLY, REQUEST
@@ -26,7 +26,7 @@ class Enum(str):
 
 def needs_plan(info: ModelInfo, target: Target) -> bool:
     """Mask R-CNN has data-dependent branches, so ONNX Runtime runs it and hands TensorRT the parts that it can take."""
-    return target == "tensorrt" and info.family != "mask_rcnn" and info.graph_file == GRAPH_FILE
+    return target == "tensorrt" and info.family != "mask_rcnn" and not info.is_piece
 
 
 def sifter_name(decoder: str) -> str:
@@ -119,7 +119,7 @@ def _backend(info: ModelInfo, target: Target) -> dict[str, Any]:
         return {"backend": "python"}
     if needs_plan(info, target):
         return {"backend": "tensorrt", "default_model_filename": PLAN_FILE}
-    if target == "onnxruntime" or info.graph_file != GRAPH_FILE:
+    if target == "onnxruntime" or info.is_piece:
         return {"backend": "onnxruntime", "default_model_filename": info.graph_file}
     accelerators = {"execution_accelerators": {"gpu_execution_accelerator": [{"name": "tensorrt"}]}}
     return {"backend": "onnxruntime", "default_model_filename": HALF_GRAPH_FILE, "optimization": accelerators}
