@@ -51,9 +51,10 @@ def traced(field, point_xy, max_side=1):
 
 @given(st.integers(0, 2**32))
 def test_tracing_follows_a_winding_band_wherever_it_goes(seed):
+    """It stays in the frame, which would cut its outline into pieces: one that no sample touches cannot be found."""
     rng = np.random.default_rng(seed)
     y, x = np.mgrid[:256, :256]
-    middle = 128 + rng.uniform(0, 100) * np.sin(x / rng.uniform(40, 90) + rng.uniform(0, 6))
+    middle = 128 + rng.uniform(0, 95) * np.sin(x / rng.uniform(40, 90) + rng.uniform(0, 6))
     field = (rng.uniform(3, 30) - np.abs(y - middle)).clip(-12, 12)
     grid, painted = traced(field, (40, middle[0, 40]))
     assert ((grid >= 0) == (field >= 0)).all()
