@@ -38,7 +38,7 @@ def test_a_view_centres_any_parallelogram_and_its_pixels_meet_its_mask(seed):
     assert (painted & seen).sum() / (painted | seen).sum() > 0.85
     assert np.argwhere(seen).mean(0) == pytest.approx((SIDE - 1) / 2, abs=1)
     assert 0.02 < painted.mean() < 0.27
-    assert view.to_photo(np.argwhere(painted)[:, ::-1], SIDE).mean(0) == pytest.approx(ring.mean(0), abs=2)
+    assert view.to_photo(np.argwhere(painted)[:, ::-1]).mean(0) == pytest.approx(ring.mean(0), abs=2)
 
 
 def test_outlines_of_a_large_photo_are_taken_at_the_working_size():
@@ -100,4 +100,4 @@ def test_adapting_changes_the_weights_but_not_the_statistics(scenes, tmp_path):
 def test_the_command_trains_a_new_one(scenes, cases, tmp_path):
     run_cli("train", "outliner", scenes, "--out", out := tmp_path / "new.safetensors", "--steps", 2)
     assert [path.name for path in tmp_path.iterdir()] == [out.name]
-    assert len(Outliner(out)(cases[0][0].pixels, [[SQUARE * 20 + 100]])) == 1
+    assert len(Outliner(out)([cases[0][0].pixels], [[SQUARE * 20 + 100]])) == 1

@@ -23,8 +23,8 @@ class Editor:
         self.graph.node.append(helper.make_node(kind, names, [output], **attributes))
         return output
 
-    def sample(self, name: str, tokens: int, axis: int) -> str:
-        return self.node("Gather", name, np.random.default_rng(0).permutation(tokens)[:SAMPLED_TOKENS], axis=axis)
+    def sample(self, name: str, tokens: int) -> str:
+        return self.node("Gather", name, np.random.default_rng(0).permutation(tokens)[:SAMPLED_TOKENS], axis=1)
 
     def probe(self, name: str, source: str) -> None:
         """Make `source`, which tells us about the tensor `name`, an output."""

@@ -47,7 +47,7 @@ class LinearLayers:
         """Of each input, (B, 2 + N, C): the channels' minima and maxima, and a sample of the tokens."""
         for name, tokens in {layer.input: layer.tokens for layer in self._layers.values()}.items():
             extremes = [edit.node(kind, name, AXIS_1) for kind in ("ReduceMin", "ReduceMax")]
-            edit.probe(name, edit.node("Concat", *extremes, edit.sample(name, tokens, 1), axis=1))
+            edit.probe(name, edit.node("Concat", *extremes, edit.sample(name, tokens), axis=1))
 
     def replace(self, node: onnx.NodeProto, edit: Editor, probes: Mapping[str, np.ndarray]) -> bool:
         """Append what stands in for this node, if anything does."""

@@ -11,7 +11,7 @@ import torch
 
 from segserve_training.loop import DEVICE
 from segserve_training.outliner.network import load_outliner
-from segserve_training.outliner.views import SIDE, Rings, View, coverage, halvings
+from segserve_training.outliner.views import SIDE, Rings, View, coverage
 
 BATCH = 16
 TOLERANCE = 0.8  # pixels of a crop, by which an outline may move to spare corners
@@ -33,10 +33,9 @@ class Outliner:
         self._network.to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.no_grad()
-    def __call__(self, pixels: np.ndarray, rough: Sequence[Rings]) -> list[list[Guess]]:
-        """For each rough outline, the guesses that are not empty, with the likeliest first."""
-        pyramid, size_wh = halvings(pixels), (pixels.shape[1], pixels.shape[0])
-        guesses = []
+    def __call__(self, pyramid: Sequence[np.ndarray], rough: Sequence[Rings]) -> list[list[Guess]]:
+        """For each rough outline in a photo's `halvings`, the guesses that are not empty, with the likeliest first."""
+        size_wh, guesses = (pyramid[0].shape[1], pyramid[0].shape[0]), []
         for outlines in batched(rough, BATCH, strict=False):
             views = [View.around(rings, size_wh) for rings in outlines]
             crops = np.stack([view.crop(pyramid) for view in views])
@@ -52,7 +51,7 @@ class Outliner:
 def _traced(logits: np.ndarray, view: View, size_wh: tuple[int, int]) -> Rings:
     inside = (cv2.resize(logits, (SIDE, SIDE)) > 0).view(np.uint8)
     contours = cv2.findContours(inside, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    rings = [view.to_photo(cv2.approxPolyDP(contour, TOLERANCE, True)[:, 0], SIDE) for contour in contours]
+    rings = [view.to_photo(cv2.approxPolyDP(contour, TOLERANCE, True)[:, 0]) for contour in contours]
     rings = [np.minimum(ring.clip(0), size_wh, dtype=np.float32) for ring in rings if len(ring) >= 3]
     areas = [cv2.contourArea(ring) for ring in rings]
     return [ring for ring, area in zip(rings, areas, strict=True) if area > max(1, SPECK * max(areas))]

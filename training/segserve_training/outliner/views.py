@@ -50,15 +50,15 @@ class View:
         """In the photo's pixels."""
         return abs(float(np.linalg.det(self.axes))) * (2 / CELLS) ** 2
 
-    def to_photo(self, points: np.ndarray, side: int) -> np.ndarray:
-        """(N, 2) indices into a crop with this side -> COCO's coordinates."""
-        return np.asarray(((points + 0.5) * 2 / side - 1) @ self.axes.T + self.centre, np.float32)
+    def to_photo(self, points: np.ndarray) -> np.ndarray:
+        """(N, 2) indices into the crop -> COCO's coordinates."""
+        return np.asarray(((points + 0.5) * 2 / SIDE - 1) @ self.axes.T + self.centre, np.float32)
 
     def crop(self, pyramid: Sequence[np.ndarray]) -> np.ndarray:
         """(SIDE, SIDE, 3) from `halvings` of the photo. Black is beyond it."""
         step = self.axes * 2 / SIDE
         level = int(np.clip(np.log2(np.linalg.norm(step, axis=0).max()), 0, len(pyramid) - 1))
-        start = self.to_photo(np.zeros((1, 2)), SIDE)[0] - 0.5
+        start = self.to_photo(np.zeros((1, 2)))[0] - 0.5
         matrix = np.column_stack([step, start]) / 2**level
         return cv2.warpAffine(pyramid[level], matrix, (SIDE, SIDE), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from segserve.parts.detections import PARTS
 from segserve_training.outliner.examples import SQUARE, spoilt
 from segserve_training.outliner.outlining import Guess, Outliner
-from segserve_training.outliner.views import Rings, half_sides, spread
+from segserve_training.outliner.views import Rings, half_sides, halvings, spread
 from segserve_training.review.things import Size, Thing, is_near, overlaps
 
 WORTH_A_LOOK = 0.15  # score; the outliner's opinion can lift such a find to where it is shown
@@ -34,10 +35,14 @@ class Mender:
     def size_wh(self) -> Size:
         return self.pixels.shape[1], self.pixels.shape[0]
 
+    @cached_property
+    def _pyramid(self) -> list[np.ndarray]:
+        return halvings(self.pixels)
+
     def redrawn(self, found: Sequence[Thing]) -> list[Thing]:
         """Each likely part takes the outline that its own and the outliner's agree with most. The best come first."""
         parts, redrawn = [thing for thing in found if thing.is_part and (thing.score or 0) >= WORTH_A_LOOK], []
-        for part, guesses in zip(parts, self.outliner(self.pixels, [_rings(part) for part in parts]), strict=True):
+        for part, guesses in zip(parts, self.outliner(self._pyramid, [_rings(part) for part in parts]), strict=True):
             if guesses:
                 outlines, score = [part, *(part.outlined(guess.rings) for guess in guesses)], part.score or 0
                 votes = [score, *(guess.iou**SHARPNESS for guess in guesses)]
@@ -71,7 +76,7 @@ class Mender:
         return kept
 
     def _best(self, starts: Sequence[Rings], place: Thing, model: Thing, kept: Sequence[Thing]) -> list[Thing]:
-        things = [_as_thing(guess, model) for guesses in self.outliner(self.pixels, starts) for guess in guesses]
+        things = [_as_thing(guess, model) for guesses in self.outliner(self._pyramid, starts) for guess in guesses]
         is_free = overlaps(things, kept, self.size_wh, of_a=True).sum(1) < 0.5
         usable = np.flatnonzero(is_near(things, [place], self.size_wh)[:, 0] & is_free)
         return _best_first([things[n] for n in usable])

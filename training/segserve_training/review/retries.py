@@ -62,8 +62,9 @@ class Retrier:
         middle, side = (points.min(0) + points.max(0)) / 2, np.ptp(points, axis=0).max()
         reach = zoom * max(side, MIN_ZOOM_SIDE * max(size_wh)) / 2
         start, end = (np.clip(middle + sign * reach, 0, size_wh).round().astype(int) for sign in (-1, 1))
-        with tempfile.TemporaryDirectory() as folder, Image.open(self.photo) as image:
-            (crop := image.crop((*start.tolist(), *end.tolist()))).save(path := Path(folder, "crop.bmp"))
+        crop = Image.fromarray(self.mender.pixels[start[1] : end[1], start[0] : end[0]])
+        with tempfile.TemporaryDirectory() as folder:
+            crop.save(path := Path(folder, "crop.bmp"))
             finds = [f.outlined([ring + start for ring in f.rings]) for f in self.find(path, crop.size) if f.is_part]
         low, high = np.where(start > 0, start + 2, -1), np.where(end < size_wh, end - 2, end + 1)
         return [f for f in finds if all((ring > low).all() and (ring < high).all() for ring in map(np.array, f.rings))]
