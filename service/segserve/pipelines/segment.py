@@ -1,7 +1,6 @@
 """A photo -> a mask for every object: prior, prompts, SAM, ranking."""
 
 import asyncio
-from dataclasses import replace
 
 import numpy as np
 
@@ -62,7 +61,7 @@ async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) ->
 
 
 def _scored(found: list[Found], scores: np.ndarray) -> list[Found]:
-    return [replace(item, score=score) for item, score in zip(found, scores.tolist(), strict=True)]
+    return [Found(f.crop, score, f.sam, f.prompt) for f, score in zip(found, scores.tolist(), strict=True)]
 
 
 def _best(found: list[Found], min_score: float | None) -> list[Found]:

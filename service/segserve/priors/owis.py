@@ -28,6 +28,13 @@ def anchor_points(sides: tuple[int, ...] = LEVEL_SIDES) -> np.ndarray:
     return np.concatenate([np.stack(np.meshgrid(c, c), -1).reshape(-1, 2) for c in centres]).astype(np.float32)
 
 
+@cache
+def _corner_tables() -> tuple[np.ndarray, np.ndarray]:
+    """(L, 4) each, since numpy is slow to broadcast over a short last axis."""
+    anchors = np.tile(anchor_points(), 2)
+    return anchors, np.tile(np.array([-1, -1, 1, 1], np.float32), (len(anchors), 1))
+
+
 @dataclass(frozen=True)
 class DenseBoxes:
     """`scores` is (2, L) and `boxes_xyxy` (2, L, 4), in fractions of the photo; the first axis is the branch."""
@@ -37,8 +44,8 @@ class DenseBoxes:
 
     @classmethod
     def from_outputs(cls, logits: np.ndarray, distances: np.ndarray) -> "DenseBoxes":
-        corners = np.tile(anchor_points(), 2) + distances * np.array([-1, -1, 1, 1], np.float32)
-        return cls(0.5 + 0.5 * np.tanh(logits / 2), corners.clip(0, 1))
+        anchors, outwards = _corner_tables()
+        return cls(0.5 + 0.5 * np.tanh(logits / 2), (anchors + distances * outwards).clip(0, 1))
 
     @cached_property
     def _tops(self) -> list[np.ndarray]:
@@ -61,7 +68,7 @@ class DenseBoxes:
     def support(self, branch: int, boxes_xyxy: np.ndarray) -> np.ndarray:
         """(N,) how strongly a branch believes in each of these boxes, wherever they came from."""
         top = self.top(branch)
-        overlaps = box_iou(boxes_xyxy[:, None].astype(np.float32), self.boxes_xyxy[branch, top])
+        overlaps = box_iou(boxes_xyxy[:, None].astype(np.float32), np.asfortranarray(self.boxes_xyxy[branch, top]))
         return (overlaps * overlaps * overlaps * self.scores[branch, top]).max(1)
 
 

@@ -27,7 +27,8 @@ class Decoder:
     def __init__(self, engine: Engine, folder: Path, info: ModelInfo) -> None:
         sparse = engine.sparse and "reader" in info.pieces
         self.engine_name, self._family = engine_name(engine, info), info.family
-        self.callers = engine.streams * (2 if sparse else 1)  # one traces in Python while another is in the engine
+        # Some trace in Python while the others are in the engine. More than that only queue for the interpreter.
+        self.callers = math.ceil(engine.streams * (1.5 if sparse else 1))
         self.prompt_batch = SPARSE_PROMPT_BATCH if sparse else engine.prompt_batch
         load = _in_pieces if sparse else _sifted if engine.sifts and SIFTER in info.pieces else _whole
         self._click, self._bulk = load(engine, folder, info)

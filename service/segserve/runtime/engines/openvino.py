@@ -67,6 +67,8 @@ class OpenVinoEngine:
 
 
 class OpenVinoSession:
+    """An array that a thread passes again stays bound, so callers must not write to theirs."""
+
     def __init__(self, model: Any, info: ModelInfo, weights: mmap.mmap, position_codes: Any, parallel: bool) -> None:
         self._model, self._info, self._weights, self._position_codes = model, info, weights, position_codes
         self._resident = {name: model.input(name).element_type for name in info.resident if name in info.inputs}
@@ -74,13 +76,15 @@ class OpenVinoSession:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         if first := not hasattr(self._local, "request"):
-            self._local.request = self._model.create_infer_request()
+            self._local.request, self._local.bound = self._model.create_infer_request(), {}
             self._local.codes = self._position_codes and self._position_codes.create_infer_request()
         request = self._local.request
         if self._local.codes:
             inputs = {**inputs, CODES: self._local.codes.infer([inputs["points"]])[0]}
         for name, array in inputs.items():
-            request.set_tensor(name, self._tensor(name, array))
+            if self._local.bound.get(name) is not array:
+                request.set_tensor(name, self._tensor(name, array))
+                self._local.bound[name] = array
         if self._parallel:  # on whichever stream is free
             request.start_async()
             request.wait()

@@ -12,6 +12,8 @@ MARGIN = 2  # steps; a cell with a logit any nearer to zero is on an outline
 SEEDED_BOX = 2 * BATCH  # cells; a box of no more is painted whole
 MIDDLE = 12  # in Z-order, the logit nearest a cell's centre
 ON_EDGE = 255
+# For each mask and typical logit, as a byte: the mask's own bit if that is inside, and all bits on an outline.
+KINDS = np.array([[ON_EDGE] + [1 << mask] * 127 + [0] * 128 for mask in range(4)], np.uint8)
 NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 Z_TO_ROWS = np.arange(16).reshape(2, 2, 2, 2).transpose(0, 2, 1, 3).ravel()
 
@@ -44,10 +46,9 @@ class Canvas:
         """Each mask's (4 * side, 4 * side) int8 logits, except those that turn out longer than `max_side`."""
         side, wanted = self._side, self._seeds.copy()
         while masks := [mask for mask in masks if max_side == 1 or self._length(mask) <= max_side * side + 1]:
-            nearest, typical = self._nearest_known(), self._typical[masks]
-            kinds = np.packbits(typical > 0, axis=0, bitorder="little")[0]
-            kinds[(typical == 0).any(0)] = ON_EDGE
-            kinds = kinds[nearest]
+            nearest = self._nearest_known()
+            kinds = np.bitwise_or.reduce([KINDS[mask].take(self._typical[mask].view(np.uint8)) for mask in masks])
+            kinds = kinds.take(nearest)
             wanted |= ((cv2.morphologyEx(kinds, cv2.MORPH_GRADIENT, NEIGHBOURS) > 0) | (kinds == ON_EDGE)).ravel()
             if not (cells := np.flatnonzero(wanted & ~self._painted)).size:
                 return {mask: self._grid(mask, nearest) for mask in masks}
@@ -61,7 +62,7 @@ class Canvas:
     def _nearest_known(self) -> np.ndarray:
         unknown = (~self._known).view(np.uint8).reshape(self._side, -1)
         _, ranks = cv2.distanceTransformWithLabels(unknown, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)
-        return np.flatnonzero(self._known)[ranks - 1]
+        return np.flatnonzero(self._known).take(ranks - 1)
 
     def _rounded_up(self, cells: np.ndarray) -> np.ndarray:
         """Whole batches, filled up with the cells that are likeliest to be wanted next: the nearest."""
@@ -80,7 +81,7 @@ class Canvas:
 
     def _grid(self, mask: int, nearest: np.ndarray) -> np.ndarray:
         side, painted = self._side, np.flatnonzero(self._painted)
-        quads = self._typical[mask][nearest].view(np.uint8) * np.uint32(0x01010101)  # four logits of a row
+        quads = self._typical[mask].take(nearest).view(np.uint8) * np.uint32(0x01010101)  # four logits of a row
         rows = quads[:, None].repeat(4, 1)
         rows[painted // side, :, painted % side] = self._logits[mask, painted].take(Z_TO_ROWS, 1).view(np.uint32)
         return rows.view(np.int8).reshape(4 * side, 4 * side)

@@ -1,11 +1,11 @@
 """The messages between the gateway and the composite model: a JSON header and raw arrays, as one byte tensor."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json, to_json
 
 from segserve.masks.crops import MaskCrop
 from segserve.runtime.protocol import SamMask
@@ -17,7 +17,7 @@ Message = tuple[dict[str, Any], list[np.ndarray]]
 
 
 def pack(header: dict[str, Any], arrays: Sequence[np.ndarray] = ()) -> np.ndarray:
-    text = json.dumps([header, [(array.dtype.str, array.shape) for array in arrays]]).encode()
+    text = to_json([header, [(array.dtype.str, array.shape) for array in arrays]])
     text += b" " * (-len(text) % 8)  # keeps the first array aligned
     parts = [np.frombuffer(len(text).to_bytes(8, "little") + text, np.uint8)]
     return np.concatenate(parts + [array.reshape(-1).view(np.uint8) for array in map(np.ascontiguousarray, arrays)])
@@ -25,7 +25,7 @@ def pack(header: dict[str, Any], arrays: Sequence[np.ndarray] = ()) -> np.ndarra
 
 def unpack(data: np.ndarray) -> Message:
     end = 8 + int.from_bytes(data[:8].tobytes(), "little")
-    header, layouts = json.loads(data[8:end].tobytes())
+    header, layouts = from_json(data[8:end].tobytes())
     arrays = []
     for dtype, shape in layouts:
         start, end = end, end + np.dtype(dtype).itemsize * math.prod(shape)
