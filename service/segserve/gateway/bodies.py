@@ -48,7 +48,9 @@ class Body:
                 raise BadInput("this must be the text of an earlier reply's `image.id`", "image_id")
             return Job(route.validate(fields), image_id=image_id, owner=owner, **files)
 
-        return parse() if (self.file.size or 0) < QUICK_BYTES else await in_thread(parse)
+        uploads = [file for name in route.files if form and isinstance(file := form.get(name), UploadFile)]
+        text_bytes = (self.file.size or 0) - sum(file.size or 0 for file in uploads)
+        return parse() if text_bytes < QUICK_BYTES else await in_thread(parse)
 
     async def _form(self) -> FormData:
         async def chunks() -> AsyncGenerator[bytes, None]:
