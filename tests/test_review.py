@@ -21,14 +21,15 @@ from segserve_training.review.app import create_app
 from segserve_training.review.choosing import request_annotations
 from segserve_training.review.iterations import Loop, Options
 from segserve_training.review.labelled import training_sets
-from segserve_training.review.offers import best_offers, marked_places, refusals
+from segserve_training.review.offers import best_offers, marked_places
 from segserve_training.review.photos import scan
 from segserve_training.review.proposals import propose
 from segserve_training.review.records import Iteration, Marks, Photo, Review
 from segserve_training.review.retries import cut_back
 from segserve_training.review.scoring import parts_map50
 from segserve_training.review.simulation import Truth, direction_of, judge
-from segserve_training.review.things import Thing, box_ring
+from segserve_training.review.things import Thing, box_ring, overlaps
+from segserve_training.review.variations import continued, stretched
 from segserve_training.review.worker import Worker
 from segserve_training.review.workspace import Workspace
 from support import encode, linked_copy
@@ -293,13 +294,31 @@ def test_proposals_follow_what_the_reviewer_said(history, expected):
             [("drawer", 55, 72)],
             id="the outline that most agree with, but not the refused one",
         ),
+        pytest.param(
+            Marks(flawed=[2]),
+            [box("drawer", 55, 100, score=0.5), box("drawer", 55, 60, score=0.4)],
+            [("drawer", 55, 60)],
+            id="flawed but not missing: the outline was close",
+        ),
+        pytest.param(
+            Marks(flawed=[2], missing=[(95, 40)]),
+            [box("drawer", 55, 100, score=0.4), box("drawer", 58, 60, score=0.5)],
+            [("drawer", 55, 100)],
+            id="also missing: it was far off",
+        ),
+        pytest.param(
+            Marks(missing=[(150, 40)]),
+            [box("door", 112, score=0.5), box("door", 130, score=0.3)],
+            [("door", 130, 40)],
+            id="a click is near the middle",
+        ),
         pytest.param(Marks(missing=[(160, 30)]), [DRAWER, FAINT], [("door", 150, 40)], id="faint, but missed"),
         pytest.param(Marks(missing=[(120, 30)]), [DRAWER, FAINT], [], id="a click alone makes no outline"),
     ],
 )
 def test_offers_for_marked_places(marks, candidates, expected):
     history = reviewed(marks=marks)
-    offers = best_offers(candidates, marked_places(history, SIZE), refusals(history), SIZE)
+    offers = best_offers(candidates, marked_places(history, SIZE), history, SIZE)
     assert [(thing.label, *thing.bbox_xywh[::2]) for thing in offers] == expected
     proposal = propose([CUPBOARD, box("door", 12, score=0.9)], history, SIZE, offers)
     assert proposal[1] == DOOR.model_copy(update={"kept": True}) and all(offer in proposal for offer in offers)
@@ -313,6 +332,25 @@ def test_no_pixel_is_proposed_as_two_parts():
 def test_a_find_that_is_refused_again_and_again_is_dropped():
     history = [Review(iteration=1, photo="", proposal=[FAINT, DOOR], marks=Marks(flawed=[0, 1]))]
     assert [marked_places(history * times, SIZE) for times in (1, 2, 3)] == [[FAINT, DOOR], [DOOR], []]
+
+
+def test_an_offer_under_a_repeated_click_is_no_second_place():
+    history = [Review(iteration=1, photo="", proposal=[DOOR], marks=Marks(flawed=[0], missing=[(30, 40)]))]
+    assert [DOOR in marked_places(history * times, SIZE) for times in (1, 2)] == [True, False]
+
+
+def test_a_stretch_moves_one_side():
+    boxes = [DRAWER.outlined(rings).bbox_xywh for rings in stretched([np.float32(DRAWER.rings[0])], (1.5,))]
+    assert sorted(boxes) == [(35, 10, 60, 60), (55, -20, 40, 90), (55, 10, 40, 90), (55, 10, 60, 60)]
+
+
+def test_a_part_is_continued_behind_a_bar():
+    pixels = np.zeros((*SIZE[::-1], 3), np.uint8)
+    pixels[10:70, 55:95] = pixels[10:70, 110:140] = 200
+    whole = DRAWER.outlined([*DRAWER.rings, box_ring((110, 10, 30, 60))])
+    guesses = [DRAWER.outlined(rings) for rings in continued([np.float32(DRAWER.rings[0])], pixels)]
+    assert overlaps(guesses, [whole], SIZE).max() > 0.9
+    assert len(cut_back([whole], [box("door", 50, 15)], SIZE)[0].rings) == 2
 
 
 def test_candidates_leave_kept_parts_their_pixels():

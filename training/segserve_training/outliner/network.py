@@ -13,7 +13,7 @@ from segserve_export.networks.layers import conv_block
 from segserve_export.networks.pyramid import Residual, double
 from segserve_training.outliner.views import SIDE
 
-WIDTHS = (24, 48, 96, 128)
+WIDTHS = (32, 64, 96, 128)
 DEPTHS = (1, 3, 2)  # residual blocks after each step down
 MASKS = 4  # the likeliest, then three that share out the other readings, such as a frame and the panel in it
 JUDGE_WIDTH = 128

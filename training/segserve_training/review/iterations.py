@@ -26,7 +26,7 @@ from segserve_training.review import scoring
 from segserve_training.review.labelled import labels_of, training_sets
 from segserve_training.review.learner import Learner
 from segserve_training.review.mending import WORTH_A_LOOK, Mender
-from segserve_training.review.offers import best_offers, marked_places, refusals
+from segserve_training.review.offers import best_offers, likeliest, marked_places
 from segserve_training.review.outlines import Sam
 from segserve_training.review.photos import Tracker, scan
 from segserve_training.review.proposals import FAINTEST, passed, propose
@@ -35,7 +35,7 @@ from segserve_training.review.retries import Retrier, cut_back
 from segserve_training.review.things import Size, Thing
 from segserve_training.review.workspace import Conflict, Workspace
 
-MAX_SPARES = 400
+MAX_SPARES = 200
 MASKS_A_STEP = 2  # of the outliner, so that it does not learn a handful by heart
 ANNOTATED_SHARE, ACCEPTED_SHARE, REHEARSED_SHARE = 0.35, 0.65, 0.3  # of the batches, in proportion
 
@@ -173,10 +173,10 @@ class Loop:
             return []
         kept = [thing for thing in passed(history[-1], size_wh) if thing.is_part]
         spares = [thing for row in self.workspace.select(Spares, "photo = ?", photo.id) for thing in row.things]
-        spares += retrier.outlines(places, kept, tries)
-        spares = cut_back(spares, kept, size_wh)[-MAX_SPARES:]
+        spares = likeliest(spares, history, size_wh)[:MAX_SPARES]
+        spares = cut_back([*spares, *retrier.outlines(places, kept, spares, tries)], kept, size_wh)
         self.workspace.save(Spares(photo=photo.id, things=spares))
-        return best_offers(spares, places, refusals(history), size_wh)
+        return best_offers(spares, places, history, size_wh)
 
     def _retrain(self, number: int) -> None:
         workspace, model = self.workspace, self.workspace.model_path(number)

@@ -1,10 +1,9 @@
 """The outliner's part in the review: it redraws each find before it is shown, and searches the marked places."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from segserve.parts.detections import PARTS
@@ -12,6 +11,7 @@ from segserve_training.outliner.examples import SQUARE, spoilt
 from segserve_training.outliner.outlining import Guess, Outliner
 from segserve_training.outliner.views import Rings, half_sides, halvings, spread
 from segserve_training.review.things import Size, Thing, is_near, overlaps
+from segserve_training.review.variations import continued, stretched, widened
 
 WORTH_A_LOOK = 0.15  # score; the outliner's opinion can lift such a find to where it is shown
 USUAL_IOU = 0.65  # an expectation that leaves a find's score as it is
@@ -20,8 +20,7 @@ STARTS = 16  # rough outlines for a place, in each try
 NEIGHBOURS = 2
 SECOND_LOOKS, KEPT_GUESSES = 4, 16  # of a place
 SAME_IOU = 0.88
-# Of an outline's length and its width. The usual mistake in a new style is to take the panel without its frame.
-WIDENINGS = ((1.1, 1.2), (1.25, 1.3), (1.1, 1.55))
+VARIED = 4  # how much less likely a variation is than its guess
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,15 @@ class Mender:
         first = self._best(starts, place, model, kept)
         second = self._best([_rings(thing) for thing in first[:SECOND_LOOKS]], place, model, kept)
         guesses = self._distinct(first + second)
-        return guesses + [_widened(guess, by, self.size_wh) for guess in guesses[:2] for by in WIDENINGS]
+        return guesses + [varied for guess in guesses[:2] for varied in self._varied(guess, widened(_rings(guess)))]
+
+    def variations(self, thing: Thing) -> list[Thing]:
+        rings = _rings(thing)
+        return self._varied(thing, [*stretched(rings), *continued(rings, self.pixels)])
+
+    def _varied(self, thing: Thing, outlines: Iterable[Rings]) -> list[Thing]:
+        thing = thing.model_copy(update={"score": (thing.score or 0) / VARIED})
+        return [thing.outlined([ring.clip(0, self.size_wh) for ring in rings]) for rings in outlines]
 
     def _distinct(self, things: list[Thing]) -> list[Thing]:
         kept: list[Thing] = []
@@ -98,14 +105,6 @@ def _share_of(rings: Rings, centre: np.ndarray, rng: np.random.Generator) -> Rin
     """A parallelogram around `centre` that is a fraction or a multiple of the outline, which may span two parts."""
     sides = half_sides(spread(rings)[1]) * rng.choice([1 / 3, 1 / 2, 1, 1, 2], 2)
     return [((SQUARE + rng.uniform(-0.5, 0.5, 2)) @ sides.T + centre).astype(np.float32)]
-
-
-def _widened(thing: Thing, by: tuple[float, float], size_wh: Size) -> Thing:
-    centre, covariance = spread(rings := _rings(thing))
-    axes = np.linalg.eigh(covariance)[1][:, ::-1]
-    hull = cv2.convexHull(np.concatenate(rings))[:, 0]
-    wider = thing.outlined([((hull - centre) @ (axes * by) @ axes.T + centre).clip(0, size_wh)])
-    return wider.model_copy(update={"score": (thing.score or 0) / 4})
 
 
 def _as_thing(guess: Guess, model: Thing) -> Thing:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from scipy.special import expit
 
@@ -15,6 +16,9 @@ OTHER_CLASS = 0.3  # how likely, beside the class that the network gave
 MAX_REFUSALS, MAX_IF_DOUBTFUL = 3, 2
 DOUBTFUL = 0.5  # score
 CLICK_SIDE = 4
+CLOSE, CLOSE_SPREAD = 0.5, 0.05  # the IoU under which a reviewer calls a part missing, rather than only badly outlined
+CARELESS = 0.25  # how likely a reviewer is to do the other thing
+SHALLOWEST = 0.25  # the depth that a click at the very edge counts for
 
 
 def refusals(history: Sequence[Review]) -> list[Thing]:
@@ -22,12 +26,16 @@ def refusals(history: Sequence[Review]) -> list[Thing]:
 
 
 def marked_places(history: Sequence[Review], size_wh: Size) -> list[Thing]:
-    """Where the last review wants a part: its clicks, as specks, and the flawed parts that seem to be parts."""
+    """Where the last review wants a part: its clicks, as specks, and the flawed parts that seem to be parts.
+
+    An offer that was so far off that its place is clicked again is no further place.
+    """
     flawed, clicks = refusals(history[-1:]), _clicks(history[-1:])
     was_missed = is_near(flawed, _clicks(history), size_wh).any(1)
     tries = is_near(flawed, refusals(history), size_wh).sum(1)
     is_likely = tries < [MAX_REFUSALS if (thing.score or 0) >= DOUBTFUL else MAX_IF_DOUBTFUL for thing in flawed]
-    return clicks + [thing for thing, is_part in zip(flawed, was_missed | is_likely, strict=True) if is_part]
+    is_wanted = (was_missed | is_likely) & ~(is_near(flawed, clicks, size_wh).any(1) & (len(history) > 1))
+    return clicks + [thing for thing, is_part in zip(flawed, is_wanted, strict=True) if is_part]
 
 
 def _clicks(history: Sequence[Review]) -> list[Thing]:
@@ -35,28 +43,58 @@ def _clicks(history: Sequence[Review]) -> list[Thing]:
     return [Thing(label="door", rings=[box_ring([*point.clip(0), CLICK_SIDE, CLICK_SIDE])]) for point in points]
 
 
-def best_offers(
-    candidates: Sequence[Thing], places: Sequence[Thing], refused: Sequence[Thing], size_wh: Size
-) -> list[Thing]:
-    """Each candidate, in each class, is a guess at the truth, and a refusal speaks against the guesses that are like
-    it. The offer for a place is the candidate that would pass under the most belief that is left."""
-
-    def would_pass(things: Sequence[Thing]) -> np.ndarray:
-        return expit((overlaps(candidates, things, size_wh) - PASSES) / SPREAD)
+def beliefs(candidates: Sequence[Thing], history: Sequence[Review], size_wh: Size) -> np.ndarray:
+    """(N, 2) how likely each candidate, in each class, is a true part, given all that the reviewer has said."""
 
     def classes(things: Sequence[Thing]) -> np.ndarray:
         return np.array([thing.label for thing in things], str)[:, None] == PARTS
 
-    scores = np.array([thing.score or 0 for thing in candidates])
-    beliefs = scores[:, None] * np.where(classes(candidates), 1, OTHER_CLASS)
-    beliefs *= (1 - would_pass(refused)[:, :, None] * classes(refused)).prod(1)
-    agreement = would_pass(candidates)
+    refused = refusals(history)
+    chances = np.array([thing.score or 0 for thing in candidates]) * _fit_to_clicks(candidates, history, size_wh)
+    spared = (1 - _would_pass(candidates, refused, size_wh)[:, :, None] * classes(refused)).prod(1)
+    return chances[:, None] * np.where(classes(candidates), 1, OTHER_CLASS) * spared
+
+
+def likeliest(candidates: Sequence[Thing], history: Sequence[Review], size_wh: Size) -> list[Thing]:
+    """In that order."""
+    return [candidates[n] for n in np.argsort(-beliefs(candidates, history, size_wh).sum(1), kind="stable")]
+
+
+def _would_pass(candidates: Sequence[Thing], things: Sequence[Thing], size_wh: Size) -> np.ndarray:
+    return expit((overlaps(candidates, things, size_wh) - PASSES) / SPREAD)
+
+
+def _fit_to_clicks(candidates: Sequence[Thing], history: Sequence[Review], size_wh: Size) -> np.ndarray:
+    """(N,) a part is clicked as missing when no outline is close to it, and well inside it rather than at its edge."""
+    fit = np.ones(len(candidates))
+    for review in (review for review in history if review.marks):
+        best = overlaps(candidates, refusals([review]), size_wh).max(1, initial=0)
+        is_clicked = is_near(candidates, _clicks([review]), size_wh).any(1)
+        was_close = expit((best - CLOSE) / CLOSE_SPREAD)
+        fit *= np.where(is_clicked, 1 - (1 - CARELESS) * was_close, CARELESS + (1 - CARELESS) * was_close)
+    points = list({point for review in history if review.marks for point in review.marks.missing})
+    return fit * [_depth(thing, points) ** 2 for thing in candidates]
+
+
+def _depth(thing: Thing, points: Sequence[tuple[float, float]]) -> float:
+    """How far inside it those points are that are in it, up to 1 for a third of a square's side."""
+    rings = [np.array(ring, np.float32) for ring in thing.rings]
+    depths = [depth for ring in rings for point in points if (depth := cv2.pointPolygonTest(ring, point, True)) > -1]
+    deep = 1.3 * max(cv2.contourArea(ring) / (cv2.arcLength(ring, True) + 1) for ring in rings) + 1e-6
+    return float(np.clip(np.mean(depths or [deep]) / deep, SHALLOWEST, 1))
+
+
+def best_offers(
+    candidates: Sequence[Thing], places: Sequence[Thing], history: Sequence[Review], size_wh: Size
+) -> list[Thing]:
+    """The offer for a place is the candidate that would pass under the most belief."""
+    chances, agreement = beliefs(candidates, history, size_wh), _would_pass(candidates, candidates, size_wh)
     offers: list[Thing] = []
     clicks = [place for place in places if place.score is None]
     is_free = is_near(candidates, clicks, size_wh).sum(1) < 2  # two clicks are two parts
     for place, near in zip(places, is_near(candidates, places, size_wh).T, strict=True):
         if (near & is_free).any() and overlaps([place], offers, size_wh, of_a=True).sum() < 0.5:
-            support = agreement @ (beliefs * (near & is_free)[:, None]) * (near & is_free)[:, None]
+            support = agreement @ (chances * (near & is_free)[:, None]) * (near & is_free)[:, None]
             index, label = np.unravel_index(support.argmax(), support.shape)
             best = candidates[index]
             hinge = best.hinge if best.label == PARTS[label] else None

@@ -37,7 +37,9 @@ class Retrier:
     mender: Mender
     sam: Sam | None
 
-    def outlines(self, places: Sequence[Thing], kept: Sequence[Thing], tries: int) -> list[Thing]:
+    def outlines(
+        self, places: Sequence[Thing], kept: Sequence[Thing], likely: Sequence[Thing], tries: int
+    ) -> list[Thing]:
         """Candidates for `places`, which have been tried this often before. Every other try adds the slow sources."""
         size_wh = self.mender.size_wh
         finds = _best_near(self.found, places, size_wh)
@@ -52,7 +54,10 @@ class Retrier:
                 candidates += [find.outlined(rings), find.outlined([_hull(rings)])] if rings else []
         starts = [*candidates, *(place for place in places if place.score is not None)]
         for place, near in zip(places, is_near(starts, places, size_wh).T, strict=True):
-            candidates += self.mender.search(place, [starts[n] for n in np.flatnonzero(near)], kept, tries)
+            leads = _best_near(likely, [place], size_wh)
+            candidates += self.mender.search(place, [*(starts[n] for n in np.flatnonzero(near)), *leads], kept, tries)
+            for thing in [place] if place.score is not None else leads[:1]:
+                candidates += self.mender.variations(thing)
         return candidates
 
     def _closer(self, places: Sequence[Thing], zoom: float) -> list[Thing]:
@@ -97,5 +102,6 @@ def cut_back(candidates: list[Thing], kept: Sequence[Thing], size_wh: Size) -> l
         if share < 0.05:
             left.append(thing)
         elif share < 0.7 and (rings := traced(decode_rle(to_rle(thing.polygons, size_wh)) & ~taken)):
-            left.append(thing.outlined([max(rings, key=lambda ring: cv2.contourArea(np.array(ring, np.float32)))]))
+            rings = sorted(rings, key=lambda ring: -cv2.contourArea(np.array(ring, np.float32)))
+            left.append(thing.outlined(rings[: len(thing.rings)]))
     return left

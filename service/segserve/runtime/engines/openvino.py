@@ -76,15 +76,15 @@ class OpenVinoSession:
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         if first := not hasattr(self._local, "request"):
-            self._local.request, self._local.bound = self._model.create_infer_request(), {}
+            self._local.request, self._local.given, self._local.buffers = self._model.create_infer_request(), {}, {}
             self._local.codes = self._position_codes and self._position_codes.create_infer_request()
         request = self._local.request
         if self._local.codes:
             inputs = {**inputs, CODES: self._local.codes.infer([inputs["points"]])[0]}
         for name, array in inputs.items():
-            if self._local.bound.get(name) is not array:
-                request.set_tensor(name, self._tensor(name, array))
-                self._local.bound[name] = array
+            if self._local.given.get(name) is not array:
+                self._bind(name, array)
+                self._local.given[name] = array
         if self._parallel:  # on whichever stream is free
             request.start_async()
             request.wait()
@@ -94,10 +94,15 @@ class OpenVinoSession:
             self._weights.madvise(mmap.MADV_DONTNEED)
         return {name: request.get_tensor(name).data.copy() for name in self._info.outputs}
 
-    def _tensor(self, name: str, array: np.ndarray) -> Any:
+    def _bind(self, name: str, array: np.ndarray) -> None:
+        request, buffers = self._local.request, self._local.buffers
         if name in self._resident:  # an array of raw bits, shared rather than copied
-            return ov.Tensor(array, ov.Shape(array.shape), self._resident[name])
-        return ov.Tensor(array)
+            request.set_tensor(name, ov.Tensor(array, ov.Shape(array.shape), self._resident[name]))
+        elif name in buffers and buffers[name].shape == array.shape:
+            buffers[name][...] = array
+        else:
+            request.set_tensor(name, tensor := ov.Tensor(array))
+            buffers[name] = tensor.data
 
 
 def openvino_engines(threads: int) -> Iterator[OpenVinoEngine]:

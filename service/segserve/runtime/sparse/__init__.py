@@ -10,7 +10,7 @@ from segserve.masks.crops import signed_logits
 from segserve.runtime.choice import SAM2_MARGIN, SAM2_MAX_UNSURE, Wish
 from segserve.runtime.engines import Session
 from segserve.runtime.sparse.sampling import cells_to_read, sample_cells
-from segserve.runtime.sparse.tracing import Canvas
+from segserve.runtime.sparse.tracing import BATCH, Canvas
 
 BAND = 0.238  # the logit at two steps from zero
 PLAINLY, MIN_WITNESSES = 1.5, 12  # times SAM 2's bar, and sampled cells in that band
@@ -44,7 +44,8 @@ class SparseDecoder:
         return {"logits": logits, "confidence": confidence, "unsure": unsure}
 
     def _paint(self, inputs: dict[str, Any], cells: np.ndarray) -> np.ndarray:
-        return signed_logits(self._painter(inputs | {"cells": cells[None]})["logits"]).reshape(4, len(cells), 16)
+        batches = [self._painter(inputs | {"cells": batch})["logits"][0] for batch in cells.reshape(-1, 1, BATCH)]
+        return signed_logits(np.concatenate(batches, 1)).reshape(4, len(cells), 16)
 
 
 def unsure_share(steps: np.ndarray, area: Callable[[np.ndarray], Any] = np.count_nonzero) -> float:

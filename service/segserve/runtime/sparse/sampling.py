@@ -20,8 +20,8 @@ BOX_DISTANCE = 0.15  # how far off the inside of a box counts, in its own sizes
 def cells_to_read(points: np.ndarray, labels: np.ndarray, wish: Wish) -> Budget:
     if wish.max_side <= SMALL_BOX:
         return FOR_SMALL_FINDS
-    if len(corners := points[labels >= CORNER_LABEL]):
-        return FOR_SMALL_BOXES if np.ptp(corners, axis=0).max() <= SMALL_BOX else FOR_ANYTHING
+    if corners := points[labels >= CORNER_LABEL].tolist():
+        return FOR_SMALL_BOXES if max(abs(a - b) for a, b in zip(*corners, strict=True)) <= SMALL_BOX else FOR_ANYTHING
     return FOR_CLICKS if wish.hinges_on_first else FOR_ANYTHING
 
 

@@ -22,7 +22,7 @@ class Canvas:
     """What is known of the four masks in each cell. A cell that nothing is known of is taken to be like its nearest.
 
     Args:
-        paint: (BATCH,) cells -> (4, BATCH, 16) int8 logits, in Z-order below each.
+        paint: (N,) cells in whole batches -> (4, N, 16) int8 logits, in Z-order below each.
         cells, sketch: (S,) cells, and one int8 logit in each for each mask, (4, S).
         points, labels: the prompt, where a mask too small for the sketch may lie.
     """
@@ -73,7 +73,7 @@ class Canvas:
         return np.argpartition(distances, count - 1)[:count].astype(np.int32)
 
     def _add(self, cells: np.ndarray) -> None:
-        logits = np.concatenate([self._paint(batch) for batch in cells.reshape(-1, BATCH)], 1)
+        logits = self._paint(cells)
         planes = np.ascontiguousarray(logits.transpose(2, 0, 1))
         self._typical[:, cells] = planes[MIDDLE] * ((planes.min(0) >= MARGIN) | (planes.max(0) < -MARGIN))
         self._logits[:, cells] = logits
@@ -88,10 +88,14 @@ class Canvas:
 
 
 def _seeds(points: np.ndarray, labels: np.ndarray, side: int) -> np.ndarray:
-    seeds, places = np.zeros((side, side), bool), (points * side).astype(int).clip(0, side - 1)
-    x, y = places[labels == 1].T
-    seeds[y, x] = True
-    if len(corners := places[labels >= CORNER_LABEL]):
-        (x0, y0), (x1, y1) = corners.min(0), corners.max(0) + 1
-        seeds[y0:y1, x0:x1] |= (x1 - x0) * (y1 - y0) <= SEEDED_BOX
+    seeds, corners = np.zeros((side, side), bool), []
+    for point, label in zip(points.tolist(), labels.tolist(), strict=True):  # too few for numpy to be quick
+        x, y = (min(max(int(fraction * side), 0), side - 1) for fraction in point)
+        if label == 1:
+            seeds[y, x] = True
+        elif label >= CORNER_LABEL:
+            corners.append((x, y))
+    if corners:
+        (x0, x1), (y0, y1) = map(sorted, zip(*corners, strict=True))
+        seeds[y0 : y1 + 1, x0 : x1 + 1] |= (x1 + 1 - x0) * (y1 + 1 - y0) <= SEEDED_BOX
     return seeds.ravel()
