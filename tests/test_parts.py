@@ -51,7 +51,7 @@ def assert_alike(result, expected):
 def test_quality_on_unseen_furniture(scenes, results):
     dataset = read_truth(scenes)
     scores = score_parts(dataset, to_predictions(results, dataset))["mask"]
-    assert scores.opd["PDet"] > 65
+    assert scores.opd["PDet"] > 80
     assert np.mean([match.within(0.05) for match in scores.matches]) > 0.65
 
 

@@ -37,7 +37,7 @@ from segserve_training.review.workspace import Conflict, Workspace
 
 MAX_SPARES = 200
 MASKS_A_STEP = 2  # of the outliner, so that it does not learn a handful by heart
-ANNOTATED_SHARE, ACCEPTED_SHARE, REHEARSED_SHARE = 0.35, 0.65, 0.3  # of the batches, in proportion
+ANNOTATED_SHARE, ACCEPTED_SHARE, REHEARSED_SHARE = 0.2, 0.8, 0.3  # of the batches, in proportion
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def _shipped_if_served(models: Path | None) -> Path:
     """Or a promotion would replace a network of the user's own, and without having been compared with it."""
     shipped, served = SHIPPED / "parts.safetensors", Release(models).models.get("parts") if models else None
     if served and served.checkpoint != weights_hash(load_parts(str(shipped)).head):
-        raise BadInput(f"{models} serves {served.label}, not {shipped}: name the checkpoint to start from", "--init")
+        advice = "name the checkpoint to start from, or first run `segserve export --parts default`"
+        raise BadInput(f"{models} serves {served.label}, not this version's {shipped}: {advice}", "--init")
     return shipped
 
 

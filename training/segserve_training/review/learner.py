@@ -21,7 +21,7 @@ from segserve_training.review.photos import Tracker
 from segserve_training.review.things import Thing, found_things
 
 BATCH_SIZE = 8
-RATE = 4e-4
+RATE = 2e-4
 MAX_REPEATS = 12  # of one picture in a run, so that a handful of them is not learned by heart
 
 
