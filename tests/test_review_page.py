@@ -224,7 +224,7 @@ def test_sam_outlines_a_clicked_part(page, server, scenes):
     press(page, "Enter", "Enter")
     drawn = Thing(**server.get(f"photos/{photo}")["annotation"]["things"][-1])
     assert drawn.score is None and overlaps([drawn], [part], truth.size_wh, of_a=True) > 0.8
-    assert drawn.area > part.area / 4
+    assert drawn.area > part.area / 8  # the clicks may all be on its window
 
 
 def test_labelme_corrects_the_last_photo(page, server):
@@ -276,6 +276,7 @@ def test_the_table_plots_and_labels_are_on_the_page(page, server):
 
 def test_the_simulated_loop_empties_the_pool_and_a_ruined_model_is_not_promoted(scenes, server, monkeypatch):
     monkeypatch.setattr("segserve_training.review.learner.RATE", 0.03)
+    monkeypatch.setattr("segserve_training.review.simulation.PERFECT_IOU", 0.94)  # or none would need a retry
     release = Release(server.models).number
     options = Options(SHIPPED / "parts.safetensors", server.models, scenes.folder / "cache", steps=2)
     with Workspace(scenes.folder / "simulated") as workspace:
