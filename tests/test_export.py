@@ -117,7 +117,7 @@ def test_damaged_mixed_and_future_repositories_are_refused(models, tmp_path):
     path = folder / "manifest.json"
     good = path.read_text()
     manifest = Manifest.read(folder)
-    manifest.releases[1]["sam_decoder_fast"].checkpoint = "another"
+    manifest.releases[manifest.current]["sam_decoder_fast"].checkpoint = "another"
     future = good.replace('"format_version": 1', '"format_version": 2')
     for text, cause in (
         (manifest.model_dump_json(), "different checkpoints"),

@@ -137,7 +137,7 @@ def test_the_gt_prior_finds_the_annotated_objects(data, triton, tmp_path):
 
 
 def test_the_default_pipeline_keeps_its_quality(data, embedded, tmp_path):
-    source, saved = first_photos(data / "coco/dev.json", 6, tmp_path / "dev.json"), tmp_path / "results.json"
+    source, saved = first_photos(data / "coco/dev.json", 12, tmp_path / "dev.json"), tmp_path / "results.json"
     live = run_cli(
         "evaluate", source, "--url", embedded.url, "--save-results", saved, "--json", tmp_path / "s.json", "--by-class"
     )
