@@ -11,7 +11,17 @@ from segserve.batch import track
 from segserve.images import WORKING_SIDE, fit
 from segserve.masks.rle import decode_rle
 from segserve.parts.detections import PARTS
-from segserve_training.outliner.views import CELLS, SIDE, Rings, View, coverage, half_sides, halvings, spread
+from segserve_training.outliner.views import (
+    CELLS,
+    SIDE,
+    Rings,
+    View,
+    convex_hull,
+    coverage,
+    half_sides,
+    halvings,
+    spread,
+)
 from segserve_training.parts.batches import pixels_of
 from segserve_training.parts.labels import UNKNOWN, is_by_sam, mended_mask
 from segserve_training.parts.sources import IGNORE, PART, VOCABULARY, Picture
@@ -95,7 +105,7 @@ def spoilt(rings: Rings, size_wh: tuple[int, int], rng: np.random.Generator) -> 
         points = np.concatenate(rings)
         rings = [np.where(SQUARE > 0, points.max(0), points.min(0))]
     elif kind < 0.5:
-        rings = [cv2.convexHull(np.concatenate(rings))[:, 0]]
+        rings = [convex_hull(rings)]
     # Errors have a part that grows with the outline, and a part of a few pixels, which ruins small ones.
     error = rng.choice([0.06, 0.15, 0.3], p=[0.3, 0.4, 0.3]) + max(size_wh) / 400 / np.linalg.norm(sides, axis=0)
     error = error.clip(max=0.45)

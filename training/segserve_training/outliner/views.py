@@ -26,6 +26,11 @@ def spread(rings: Rings) -> tuple[np.ndarray, np.ndarray]:
     return centre, np.array([[xx, xy], [xy, yy]]) / area - np.outer(centre, centre)
 
 
+def convex_hull(rings: Rings) -> np.ndarray:
+    """(N, 2) around all the rings."""
+    return cv2.convexHull(np.concatenate(rings))[:, 0]
+
+
 def half_sides(covariance: np.ndarray) -> np.ndarray:
     """(2, 2) the least rotated map from the square within ±1 to a parallelogram with this covariance."""
     values, vectors = np.linalg.eigh(covariance)

@@ -41,7 +41,7 @@ class Mender:
     def redrawn(self, found: Sequence[Thing]) -> list[Thing]:
         """Each likely part takes the outline that its own and the outliner's agree with most. The best come first."""
         parts, redrawn = [thing for thing in found if thing.is_part and (thing.score or 0) >= WORTH_A_LOOK], []
-        for part, guesses in zip(parts, self.outliner(self._pyramid, [_rings(part) for part in parts]), strict=True):
+        for part, guesses in zip(parts, self.outliner(self._pyramid, [part.contours for part in parts]), strict=True):
             if guesses:
                 outlines, score = [part, *(part.outlined(guess.rings) for guess in guesses)], part.score or 0
                 votes = [score, *(guess.iou**SHARPNESS for guess in guesses)]
@@ -51,10 +51,10 @@ class Mender:
 
     def search(self, place: Thing, finds: Sequence[Thing], kept: Sequence[Thing], seed: int) -> list[Thing]:
         """Candidates for a place, from variations on the finds there and on the shapes of the kept parts nearby."""
-        rng, centre = np.random.default_rng(seed), spread(_rings(place))[0]
-        shapes = [_rings(find) for find in finds]
-        nearest = sorted(kept, key=lambda part: np.linalg.norm(spread(_rings(part))[0] - centre))[:NEIGHBOURS]
-        shapes += [_moved(_rings(part), centre) for part in nearest]
+        rng, centre = np.random.default_rng(seed), spread(place.contours)[0]
+        shapes: list[Rings] = [find.contours for find in finds]
+        nearest = sorted(kept, key=lambda part: np.linalg.norm(spread(part.contours)[0] - centre))[:NEIGHBOURS]
+        shapes += [_moved(part.contours, centre) for part in nearest]
         if not shapes:
             return []
         starts = [*shapes]
@@ -63,12 +63,12 @@ class Mender:
             starts.append(spoilt(_share_of(rings, centre, rng) if rng.random() < 0.5 else rings, self.size_wh, rng))
         model = finds[0] if finds else nearest[0]
         first = self._best(starts, place, model, kept)
-        second = self._best([_rings(thing) for thing in first[:SECOND_LOOKS]], place, model, kept)
+        second = self._best([thing.contours for thing in first[:SECOND_LOOKS]], place, model, kept)
         guesses = self._distinct(first + second)
-        return guesses + [varied for guess in guesses[:2] for varied in self._varied(guess, widened(_rings(guess)))]
+        return guesses + [varied for guess in guesses[:2] for varied in self._varied(guess, widened(guess.contours))]
 
     def variations(self, thing: Thing) -> list[Thing]:
-        rings = _rings(thing)
+        rings = thing.contours
         return self._varied(thing, [*stretched(rings), *continued(rings, self.pixels)])
 
     def _varied(self, thing: Thing, outlines: Iterable[Rings]) -> list[Thing]:
@@ -91,10 +91,6 @@ class Mender:
 
 def _best_first(things: Sequence[Thing]) -> list[Thing]:
     return sorted(things, key=lambda thing: -(thing.score or 0))
-
-
-def _rings(thing: Thing) -> Rings:
-    return [np.array(ring, np.float32) for ring in thing.rings]
 
 
 def _moved(rings: Rings, centre: np.ndarray) -> Rings:

@@ -78,7 +78,7 @@ def _fit_to_clicks(candidates: Sequence[Thing], history: Sequence[Review], size_
 
 def _depth(thing: Thing, points: Sequence[tuple[float, float]]) -> float:
     """How far inside it those points are that are in it, up to 1 for a third of a square's side."""
-    rings = [np.array(ring, np.float32) for ring in thing.rings]
+    rings = thing.contours
     depths = [depth for ring in rings for point in points if (depth := cv2.pointPolygonTest(ring, point, True)) > -1]
     deep = 1.3 * max(cv2.contourArea(ring) / (cv2.arcLength(ring, True) + 1) for ring in rings) + 1e-6
     return float(np.clip(np.mean(depths or [deep]) / deep, SHALLOWEST, 1))

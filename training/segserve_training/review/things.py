@@ -72,8 +72,13 @@ class Thing(BaseModel):
         return (*points.min(0).tolist(), *np.ptp(points, axis=0).tolist())
 
     @property
+    def contours(self) -> list[np.ndarray]:
+        """The rings as OpenCV takes them."""
+        return [np.array(ring, np.float32) for ring in self.rings]
+
+    @property
     def area(self) -> float:
-        return sum(cv2.contourArea(np.array(ring, np.float32)) for ring in self.rings)
+        return sum(map(cv2.contourArea, self.contours))
 
     @property
     def faces(self) -> np.ndarray:
