@@ -134,7 +134,8 @@ def test_a_mask_of_the_surroundings_is_hidden_and_does_not_raise_the_default_min
     corner[4:] = whole[4 : 4 + hole, 4 : 4 + hole] = -99
 
     async def candidates(*_):
-        return Candidates([Found(MaskCrop.from_grid(grid, (16, 16)), 1) for grid in (whole, corner)], lambda: None)
+        found = [Found(MaskCrop.from_grid(grid, (16, 16)), 1) for grid in (whole, corner)]
+        return Candidates(found, lambda: None, np.ones(2))
 
     monkeypatch.setattr(pipeline, "find_candidates", candidates)
     monkeypatch.setattr(pipeline, "auto_scores", lambda *_: np.array([0.9, 0.05]))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from segserve.errors import ModelError
+from segserve.pipelines import auto
 from segserve.priors.contour import edge_density
 
 
@@ -44,3 +45,11 @@ def test_the_contour_prior_uses_a_given_forest(tmp_path):
     (tmp_path / "other.json").write_text("hello")
     with pytest.raises(ModelError, match="SEGSERVE_CONTOUR_MODEL"):
         edge_density(pixels, tmp_path / "other.json")
+
+
+def test_a_default_request_skips_most_boxes_and_misses_no_mask(segmenter, coffee, monkeypatch):
+    counts, ask_sam = [], auto.ask_sam
+    monkeypatch.setattr(auto, "ask_sam", lambda *a, **filters: counts.append(len(a[2])) or ask_sam(*a, **filters))
+    default, every = (segmenter.segment(coffee, min_score=bar).masks for bar in (None, auto.LONG_SHOT_CEILING))
+    assert counts[0] < counts[1] / 2
+    assert default == [mask for mask in every if mask.score >= 0.1] != []

@@ -9,8 +9,13 @@ from typing import Any
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
-async def in_thread[T](work: Callable[..., T], *arguments: Any) -> T:
-    """Unlike `asyncio.to_thread`, this ends only when `work` has, so a request keeps its turn while it uses memory."""
+async def in_thread[T](work: Callable[..., T], *arguments: Any, unless: bool = False) -> T:
+    """Unlike `asyncio.to_thread`, this ends only when `work` has, so a request keeps its turn while it uses memory.
+
+    `unless` says that the work takes a few milliseconds at most. It then runs in place, which spares two wake-ups.
+    """
+    if unless:
+        return work(*arguments)
     context, cancelled = copy_context(), threading.Event()
     context.run(_cancelled.set, cancelled)
     working = asyncio.get_running_loop().run_in_executor(None, context.run, work, *arguments)

@@ -47,7 +47,7 @@ def candidates_of(segmenter: Segmenter, path: Path, image: Image) -> Candidates:
     service = segmenter.service
     photo = segmenter.wait(service.open(path))
     check_size(image, photo.size_wh)
-    subject, options = Subject.of(photo), SegmentOptions()
+    subject, options = Subject.of(photo), SegmentOptions(min_score=0)
     return segmenter.wait(
         service.backend.run(
             photo.id, lambda runtime: find_candidates(Scene(photo, runtime, service.settings), subject, options)

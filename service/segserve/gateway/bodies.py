@@ -22,7 +22,7 @@ from segserve.threads import in_thread
 from segserve.timing import stage
 
 IN_MEMORY_BYTES = 1 << 20  # a larger body waits on disk
-QUICK_BYTES = 16 << 10  # parsing this much is quicker than handing it to a thread
+QUICK_BYTES = 16 << 10
 JSON_VALUES_A_PROMPT = 320  # one with every point and label has 270
 MAX_FIELDS = 32
 JSON_FIELDS = ("prompts", "intrinsics", "stamp")
@@ -50,7 +50,7 @@ class Body:
 
         uploads = [file for name in route.files if form and isinstance(file := form.get(name), UploadFile)]
         text_bytes = (self.file.size or 0) - sum(file.size or 0 for file in uploads)
-        return parse() if text_bytes < QUICK_BYTES else await in_thread(parse)
+        return await in_thread(parse, unless=text_bytes < QUICK_BYTES)
 
     async def _form(self) -> FormData:
         async def chunks() -> AsyncGenerator[bytes, None]:

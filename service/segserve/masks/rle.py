@@ -57,7 +57,7 @@ def to_runs(mask: MaskCrop, size_wh: tuple[int, int]) -> Runs:
     """The pixels whose bilinearly enlarged logit is positive.
 
     Between two rows of cells the logit is linear along a column of pixels, so each run ends at a zero that we can
-    solve for. The cost grows with the mask's width, not with its area.
+    solve for. The cost grows with the length of the mask's outline, not with its area.
     """
     width, height = size_wh
     left, _, right, _ = mask.window_xyxy
@@ -65,19 +65,24 @@ def to_runs(mask: MaskCrop, size_wh: tuple[int, int]) -> Runs:
     columns = np.arange(min(math.floor(left * cell_w), width), min(math.ceil(right * cell_w), width))
     if not columns.size:
         return Runs(columns, columns, columns, size_wh)
-    cells = expand(np.ascontiguousarray(mask.logits.T))
-    at = np.clip((columns + 0.5) / cell_w - 0.5 - left, 0, len(cells) - 1).astype(np.float32)
-    before = at.astype(np.intp)
-    logits = np.diff(cells, axis=0, append=cells[-1:])[before]
-    logits *= (at - before).astype(np.float32)[:, None]
-    logits += cells[before]
+    at = np.clip((columns + 0.5) / cell_w - 0.5 - left, 0, right - left - 1).astype(np.float32)
+    before, rows = at.astype(np.intp), len(mask.logits)
+    # By columns, with the last one twice, and a cell of outside above and below.
+    cells = np.full((right - left + 1, rows + 2), -128, np.int8)
+    cells[:-1, 1:-1], cells[-1, 1:-1] = cv2.transpose(mask.logits), mask.logits[:, -1]
+    cells, stride = cells.ravel(), rows + 2
 
-    rows = logits.shape[1]
-    inside = np.zeros((len(columns), rows + 2), bool)
-    np.greater(logits, 0, out=inside[:, 1:-1])
-    column, row = np.divmod(np.flatnonzero(inside[:, 1:] != inside[:, :-1]), rows + 1)
-    above, below = logits[column, np.maximum(row - 1, 0)], logits[column, np.minimum(row, rows - 1)]
-    fraction = np.divide(above, above - below, out=np.zeros(len(row)), where=above != below)
+    across, down = cells[:-stride] ^ cells[stride:], cells[:-1] ^ cells[1:]  # negative where the sign changes
+    squares = np.flatnonzero((across[:-1] | down[:-stride] | down[stride:]) < 0)  # of four cells, on the outline
+    starts = squares.searchsorted(np.arange(right - left + 1) * stride)
+    counts = starts[before + 1] - starts[before]
+    column = np.arange(len(columns)).repeat(counts)
+    square = squares[np.arange(len(column)) + (starts[before + 1] - counts.cumsum())[column]]
+    near, far = expand(cells[square + np.array([0, 1, stride, stride + 1]).reshape(2, 2, 1)])
+    above, below = (far - near) * (at - before).astype(np.float32)[column] + near
+    crossed = np.flatnonzero((above > 0) != (below > 0))
+    column, row, above, below = column[crossed], square[crossed] % stride, above[crossed], below[crossed]
+    fraction = above / (above - below)
     ends = np.ceil((mask.origin_xy[1] + row - 0.5 + fraction) * cell_h - 0.5).clip(0, height).astype(np.int64)
     ends[row == 0], ends[row == rows] = 0, height  # a crop is only positive at its edge where the grid ends
     tops, bottoms = ends[::2], ends[1::2]

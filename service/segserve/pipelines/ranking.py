@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from segserve.errors import ModelError
 from segserve.masks.boxes import box_area, box_iou, box_overlap
 from segserve.priors.owis import ANY, KNOWN
-from segserve.priors.proposals import Proposals
+from segserve.priors.proposals import ANY_WEIGHT, Proposals
 from segserve.runtime.protocol import SamMask
 
 WHOLE_SHARE = 0.05  # of the photo; smaller masks are less and less often whole objects
@@ -30,30 +30,48 @@ FEATURES = (
     "inside",
     "border",
 )
+GOOD_MASK = {"from_point": 0, "agreement": 0.85, "confidence": 0.9, "stability": 0.95, "inside": 0}
 
 
-def describe_masks(proposals: Proposals, from_boxes: Sequence[SamMask], from_points: Sequence[SamMask]) -> np.ndarray:
-    """(N, len(FEATURES)), for the masks from boxes and then those from points."""
+def describe_masks(
+    proposals: Proposals, from_boxes: Sequence[SamMask], from_points: Sequence[SamMask], is_long_shot: np.ndarray
+) -> np.ndarray:
+    """(N, len(FEATURES)), for the masks from boxes and then those from points. Long shots affect no other row."""
     masks = [*from_boxes, *from_points]
     if not masks:
         return np.zeros((0, len(FEATURES)))
     boxes = np.array([mask.crop.relative_box_xyxy() for mask in masks])
     asked, padding = [mask.prompt for mask in from_boxes], (0, len(from_points))
     known, areas = proposals.dense.support(KNOWN, boxes), np.array([mask.crop.share for mask in masks])
-    columns: dict[str, ArrayLike] = {
-        "bias": np.ones(len(masks)),
-        "from_point": np.arange(len(masks)) >= len(from_boxes),
-        "proposal": np.pad(_log(proposals.scores[asked]), padding),
-        "known": _log(known),
-        "any": _log(proposals.dense.support(ANY, boxes)),
-        "agreement": np.pad(box_iou(proposals.boxes_xyxy[asked], boxes[: len(asked)]), padding),
-        "confidence": [mask.confidence for mask in masks],
-        "stability": [mask.stability for mask in masks],
-        "size": np.log(areas),
-        "inside": _inside(boxes, areas, known),
-        "border": _borders(boxes),
-    }
-    return np.column_stack([columns[name] for name in FEATURES])
+    return _table(
+        from_point=np.arange(len(masks)) >= len(from_boxes),
+        proposal=np.pad(_log(proposals.scores[asked]), padding),
+        known=_log(known),
+        any=_log(proposals.dense.support(ANY, boxes)),
+        agreement=np.pad(box_iou(proposals.boxes_xyxy[asked], boxes[: len(asked)]), padding),
+        confidence=[mask.confidence for mask in masks],
+        stability=[mask.stability for mask in masks],
+        size=np.log(areas),
+        inside=_inside(boxes, areas, known * ~is_long_shot),
+        border=_borders(boxes),
+    )
+
+
+def describe_boxes(proposals: Proposals) -> np.ndarray:
+    """The features that each proposal would have if SAM gave it a good mask."""
+    boxes = proposals.boxes_xyxy
+    return _table(
+        proposal=_log(proposals.scores),
+        known=_log(proposals.dense.support(KNOWN, boxes)),
+        any=_log(np.minimum(proposals.scores / ANY_WEIGHT, 1)),
+        size=np.log(box_area(boxes) + 1e-6),
+        border=_borders(boxes),
+        **GOOD_MASK,
+    )
+
+
+def _table(**columns: ArrayLike) -> np.ndarray:
+    return np.column_stack(np.broadcast_arrays(*((columns | {"bias": 1.0})[name] for name in FEATURES)))
 
 
 def auto_scores(features: np.ndarray, ranker: Path) -> np.ndarray:

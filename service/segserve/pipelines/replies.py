@@ -18,6 +18,7 @@ from segserve.timing import stage
 
 MAX_PNG_GIGAPIXELS = 8  # over all masks of a reply
 MAX_REPLY_MB = 128
+QUICK_COLUMNS = 16_000  # of pixels, over all masks
 POLYGON_NUMBER_BYTES = 32  # as a float in a list, which is larger than its text
 
 
@@ -109,4 +110,4 @@ async def reply(
         return Segmentation(image=image, masks=masks, models=models)
 
     with stage("masks"):
-        return await in_thread(encode)
+        return await in_thread(encode, unless=mask_format == "rle" and len(found) * image.width <= QUICK_COLUMNS)

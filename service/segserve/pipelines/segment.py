@@ -15,12 +15,14 @@ from segserve.pipelines.search import TAIL_SCORE, in_tail, search
 from segserve.priors import PRIORS
 from segserve.priors.base import Prior, Scene
 from segserve.results import Segmentation
+from segserve.threads import in_thread
 from segserve.timing import stage
 
 # Unfamiliar things score low, so where nothing is familiar the default `min_score` falls with the best score.
 AUTO_SHARE_OF_BEST = 0.3
 AUTO_MIN_SCORES = (TAIL_SCORE, 0.1)
 MAX_SHARE = 0.97  # a mask of the whole photo is no object
+QUICK_MASKS = 100
 CORNER_INSET = 2  # cells; SAM's outermost are unreliable
 
 
@@ -52,12 +54,13 @@ async def _with_owis(scene: Scene, subject: Subject, options: SegmentOptions) ->
     others = await search(scene, subject, options) if wants_tail else []
 
     def rank() -> list[Found]:
-        found = _scored(candidates.found, auto_scores(candidates.describe(), scene.settings.ranker))
+        scores = auto_scores(candidates.describe(), scene.settings.ranker)
+        found = _scored(candidates.found, np.minimum(scores, candidates.ceilings))
         found = [*map(in_tail, found), *others] if wants_tail else found
         return without_duplicates(_best(found, options.min_score), options.nms_iou)
 
     with stage("rank"):
-        return await asyncio.to_thread(rank)
+        return await in_thread(rank, unless=len(candidates.found) + len(others) <= QUICK_MASKS)
 
 
 def _scored(found: list[Found], scores: np.ndarray) -> list[Found]:

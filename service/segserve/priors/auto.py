@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 
-from segserve.images import resize
 from segserve.priors.base import Guess, Prior, Scene
 from segserve.priors.proposals import propose
 
@@ -27,8 +26,9 @@ class AutoPrior(Prior):
 
 def spots(pixels: np.ndarray, side: int = 128, window: int = 7) -> np.ndarray:
     """(N, 2) fractions of the photo where its colour differs most from the surroundings, the strongest first."""
-    lab = cv2.cvtColor(resize(pixels, (side, side)), cv2.COLOR_RGB2Lab).astype(np.float32)
-    difference = cv2.subtract(*(cv2.GaussianBlur(lab, (0, 0), sigma) for sigma in SPOT_SIGMAS))
+    small = cv2.resize(cv2.resize(pixels, (2 * side, 2 * side)), (side, side), interpolation=cv2.INTER_AREA)
+    lab = cv2.cvtColor(small, cv2.COLOR_RGB2Lab).astype(np.float32)
+    difference = cv2.subtract(*(cv2.GaussianBlur(lab, (4 * sigma + 1,) * 2, sigma) for sigma in SPOT_SIGMAS))
     contrast = np.square(difference) @ np.ones(3, np.float32)
     y, x = np.nonzero((contrast == cv2.dilate(contrast, np.ones((window, window), np.uint8))) & (contrast > 1))
     return (np.stack([x, y], 1)[np.argsort(-contrast[y, x], kind="stable")] + 0.5) / side

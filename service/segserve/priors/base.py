@@ -1,6 +1,5 @@
 """What a prior is: a way to look at a photo and say where objects may be."""
 
-import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,10 +11,12 @@ from segserve.images import Photo, fit, resize
 from segserve.runtime.manifest import ModelInfo, Quality
 from segserve.runtime.protocol import Runtime
 from segserve.settings import Settings
+from segserve.threads import in_thread
 from segserve.timing import stage
 
 MAP_SIDE = 640  # the paper's lengths are pixels of a COCO photo, so every map has this long side
 BLANK_LEVELS = 10
+QUICK_BYTES = 2 << 20  # to resize
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Scene:
         info = self.model(name)
         size_wh = (self.runtime.models[graph] if graph else info).image_wh
         with stage(name):
-            image = await asyncio.to_thread(resize, self.photo.pixels, size_wh)
+            image = await in_thread(resize, self.photo.pixels, size_wh, unless=self.photo.pixels.size <= QUICK_BYTES)
             results = await self.runtime.infer(graph or name, image, outputs)
         return [results[output] for output in outputs]
 

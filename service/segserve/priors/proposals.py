@@ -35,6 +35,9 @@ class Proposals:
     dense: DenseBoxes
     mask: Callable[[int], tuple[MaskCrop, float]]
 
+    def only(self, numbers: np.ndarray) -> "Proposals":
+        return Proposals(self.boxes_xyxy[numbers], self.scores[numbers], self.dense, lambda n: self.mask(numbers[n]))
+
 
 async def propose(
     scene: Scene,
