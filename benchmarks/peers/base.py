@@ -4,7 +4,7 @@ import io
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import batched, product
+from itertools import batched, islice, product
 from typing import Any
 
 import numpy as np
@@ -67,10 +67,11 @@ class Peer:
 
     def masks(self, embedding: Any, points: Sequence[Point], size_wh: tuple[int, int], bar: float) -> list[list[dict]]:
         def work(chunk: Sequence[Point]) -> list[list[dict]]:
-            return [
-                [_rle(self.full_size(mask[None], size_wh)[0]) for mask in logits[confidence >= bar]]
-                for logits, confidence in zip(*self.decode(embedding, chunk, size_wh, many=True), strict=True)
-            ]
+            logits, confidence = self.decode(embedding, chunk, size_wh, many=True)
+            kept = logits[sure := confidence >= bar]
+            groups = (kept[start : start + self.points_per_call] for start in range(0, len(kept), self.points_per_call))
+            rles = (_rle(mask) for group in groups for mask in self.full_size(group, size_wh))
+            return [list(islice(rles, count)) for count in sure.sum(1).tolist()]
 
         chunks = batched(points, self.points_per_call)
         return [rles for chunk in (_CALLERS.map if self.callers > 1 else map)(work, chunks) for rles in chunk]

@@ -39,6 +39,11 @@ if torch.cpu._is_avx512_bf16_supported():  # elsewhere bfloat16 is emulated, and
         "`torch.compile`, bfloat16": partial(Stock, bf16=True, compiled=True),
         "Stock graphs, OpenVINO, bfloat16": partial(on_openvino, bf16=True),
     }
+GPU_PEERS = {
+    "`transformers`": partial(Stock, device="cuda"),
+    "`transformers`, bfloat16": partial(Stock, bf16=True, device="cuda"),
+    "`torch.compile`, bfloat16": partial(Stock, bf16=True, compiled=True, device="cuda"),
+}
 
 
 class Section(StrEnum):
@@ -55,6 +60,7 @@ def main(
     count: Annotated[int, typer.Option(help="Photos for the peers; half as many for the routes.")] = 6,
     only: Annotated[list[Section] | None, typer.Option(help="Run just this section.", show_default="all")] = None,
     triton: Annotated[bool, typer.Option(help="Also time a local Triton.")] = True,
+    gpu: Annotated[bool, typer.Option(help="Put the peers on the GPU. Our side needs the `gpu` extra.")] = False,
     models: Path | None = None,
 ) -> None:
     paths = find_photos(folder) if folder else []
@@ -65,14 +71,14 @@ def main(
         start_s, gateway = timed(Gateway, models=models)
         http = Client(stack.enter_context(gateway).url)
         interfaces = {"HTTP": http, "Python": stack.enter_context(Segmenter(**({"models": models} if models else {})))}
+        print("Our engines:", {model["engine"] for model in http.models()["models"].values()})
         if triton:
             server = stack.enter_context(Triton(models=models)).ready()
             interfaces["HTTP and Triton"] = Client(stack.enter_context(Gateway(triton=server.address)).url)
         if Section.peers in wanted:
             ours = {"HTTP": (http, "best", gateway.child.pid), "HTTP, `quality=fast`": (http, "fast", None)}
-            contest(
-                photos, ours | {name: (api, "best", None) for name, api in interfaces.items() if api is not http}, PEERS
-            )
+            ours |= {name: (api, "best", None) for name, api in interfaces.items() if api is not http}
+            contest(photos, ours, GPU_PEERS if gpu else PEERS)
         if Section.routes in wanted:
             routes(photos[::2], interfaces)
         if Section.throughput in wanted:
