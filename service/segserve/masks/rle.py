@@ -68,9 +68,9 @@ def to_runs(mask: MaskCrop, size_wh: tuple[int, int]) -> Runs:
     at = np.clip((columns + 0.5) / cell_w - 0.5 - left, 0, right - left - 1).astype(np.float32)
     before, rows = at.astype(np.intp), len(mask.logits)
     # By columns, with the last one twice, and a cell of outside above and below.
-    cells = np.full((right - left + 1, rows + 2), -128, np.int8)
-    cells[:-1, 1:-1], cells[-1, 1:-1] = cv2.transpose(mask.logits), mask.logits[:, -1]
-    cells, stride = cells.ravel(), rows + 2
+    padded = np.full((right - left + 1, stride := rows + 2), -128, np.int8)
+    padded[:-1, 1:-1], padded[-1, 1:-1] = cv2.transpose(mask.logits), mask.logits[:, -1]
+    cells = padded.ravel()
 
     across, down = cells[:-stride] ^ cells[stride:], cells[:-1] ^ cells[1:]  # negative where the sign changes
     squares = np.flatnonzero((across[:-1] | down[:-stride] | down[stride:]) < 0)  # of four cells, on the outline
