@@ -11,6 +11,7 @@ import httpx
 import pytest
 import skimage.data
 from benchmarks.processes import Gateway, Triton
+from filelock import FileLock
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -18,8 +19,11 @@ from segserve import Segmenter
 from segserve.settings import CACHE_FOLDER
 from support import ROOT, SHARED, encode, need, need_triton
 
+SERVERS = {"embedded", "triton", "gateway", "segmenter", "small"}  # fixtures
 HAS_OPENGL = sys.platform != "linux" or "DISPLAY" in os.environ or any(map(find_library, ("OSMesa", "EGL")))
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # or torch's threads wait for each other, and take the other worker's core
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -27,6 +31,14 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Fail a test that would skip.")
     parser.addoption("--models", type=Path, help="Test this model repository, in place of a fresh default export.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker gets all tests of the shared servers. The other starts with those that need no export."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("served" if SERVERS & set(item.fixturenames) else "alone"))
+    items.sort(key=lambda item: bool({"models", *SERVERS} & set(item.fixturenames)))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -61,10 +73,11 @@ def models(pytestconfig) -> Path:
         return ready
     files = sorted(path for path in (ROOT / "export").rglob("*") if path.suffix in (".py", ".safetensors"))
     folder = CACHE_FOLDER / "test-models" / hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
-    if not (folder / "manifest.json").exists():
-        shutil.rmtree(folder.parent, ignore_errors=True)
-        with Gateway(models=folder) as first_start:
-            assert "exporting" in first_start.log
+    with FileLock(CACHE_FOLDER / "test-models.lock"):
+        if not (folder / "manifest.json").exists():
+            shutil.rmtree(folder.parent, ignore_errors=True)
+            with Gateway(models=folder) as first_start:
+                assert "exporting" in first_start.log
     return folder
 
 
