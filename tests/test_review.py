@@ -22,13 +22,14 @@ from segserve_training.review.choosing import request_annotations
 from segserve_training.review.iterations import Loop, Options
 from segserve_training.review.labelled import training_sets
 from segserve_training.review.offers import best_offers, marked_places
+from segserve_training.review.outlines import without_specks
 from segserve_training.review.photos import scan
 from segserve_training.review.proposals import propose
 from segserve_training.review.records import Iteration, Marks, Photo, Review
 from segserve_training.review.retries import cut_back
 from segserve_training.review.scoring import parts_map50
 from segserve_training.review.simulation import Truth, direction_of, judge
-from segserve_training.review.things import Thing, box_ring, overlaps
+from segserve_training.review.things import Thing, box_ring, overlaps, traced
 from segserve_training.review.variations import continued, stretched
 from segserve_training.review.worker import Worker
 from segserve_training.review.workspace import Workspace
@@ -389,3 +390,12 @@ def test_the_simulated_reviewer_names_the_face_that_opens():
 def test_validation_scores_classes_apart():
     assert parts_map50([(SIZE, [DOOR, DRAWER], [DOOR, box("door", 55, score=0.5)])]) == pytest.approx(50)
     assert parts_map50([(SIZE, [CUPBOARD], [DOOR])]) is None
+
+
+def test_sams_outline_loses_its_specks_and_pinholes_but_keeps_a_window():
+    door = np.zeros((100, 120), bool)
+    door[10:90, 10:90], door[30:60, 30:60] = True, False
+    spotted = door.copy()
+    spotted[15:85:10, 15], spotted[50:53, 105:108] = False, True
+    assert (without_specks(spotted) == door).all()
+    assert traced(without_specks(np.zeros_like(door))) == []

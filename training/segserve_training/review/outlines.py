@@ -11,7 +11,7 @@ import numpy as np
 from segserve.options import Prompt
 from segserve.runtime.manifest import Quality
 from segserve.segmenter import Segmenter
-from segserve_training.review.things import Thing, simplified
+from segserve_training.review.things import Thing, traced
 
 CACHE_MB = 768  # of embeddings, so that a photo's further tries need no encoder
 
@@ -29,20 +29,22 @@ class Sam:
         """The rings of `each` masks for every prompt, without specks."""
         with self._loading:
             self._segmenter = self._segmenter or Segmenter(models=self._models, cache_mb=CACHE_MB)
-        reply: Any = self._segmenter.prompt(
-            photo, prompts, quality=quality, masks_per_prompt=each, mask_format="polygon"
-        )
-        size_wh = reply.image.width, reply.image.height
-        return [_without_specks(simplified(mask.segmentation, size_wh)) for mask in reply.masks]
+        reply = self._segmenter.prompt(photo, prompts, quality=quality, masks_per_prompt=each)
+        return [traced(without_specks(mask.to_array())) for mask in reply.masks]
 
     def close(self) -> None:
         if self._segmenter:
             self._segmenter.close()
 
 
-def _without_specks(rings: list[Any]) -> list[Any]:
-    areas = [cv2.contourArea(np.array(ring, np.float32)) for ring in rings]
-    return [ring for ring, area in zip(rings, areas, strict=True) if area > max(areas) / 20]
+def without_specks(mask: np.ndarray) -> np.ndarray:
+    """Or pinholes, each of which would cut a slit into the outline."""
+    pixels = np.array(mask, np.uint8, order="C")
+    contours = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    areas = list(map(cv2.contourArea, contours))
+    least = max(areas, default=0) / 20
+    large = [contour for contour, area in zip(contours, areas, strict=True) if area > least]
+    return cv2.fillPoly(np.zeros_like(pixels), large, 1).view(bool)
 
 
 def four_corners(thing: Thing) -> list[list[float]]:
