@@ -71,7 +71,8 @@ def describe_boxes(proposals: Proposals) -> np.ndarray:
 
 
 def _table(**columns: ArrayLike) -> np.ndarray:
-    return np.column_stack(np.broadcast_arrays(*((columns | {"bias": 1.0})[name] for name in FEATURES)))
+    columns["bias"] = 1.0
+    return np.column_stack(np.broadcast_arrays(*(columns[name] for name in FEATURES)))
 
 
 def auto_scores(features: np.ndarray, ranker: Path) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from segserve.options import Prompt
 from segserve.runtime.manifest import Quality
 from segserve.segmenter import Segmenter
+from segserve_training.outliner.views import convex_hull
 from segserve_training.review.things import Thing, traced
 
 CACHE_MB = 768  # of embeddings, so that a photo's further tries need no encoder
@@ -38,7 +39,7 @@ class Sam:
 
 
 def without_specks(mask: np.ndarray) -> np.ndarray:
-    """Or pinholes, each of which would cut a slit into the outline."""
+    """An (H, W) bool mask without its specks and pinholes. Each pinhole would cut a slit into the outline."""
     pixels = np.array(mask, np.uint8, order="C")
     contours = cv2.findContours(pixels, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     areas = list(map(cv2.contourArea, contours))
@@ -49,6 +50,6 @@ def without_specks(mask: np.ndarray) -> np.ndarray:
 
 def four_corners(thing: Thing) -> list[list[float]]:
     """The quadrilateral that fits most tightly around it, as a flat panel does in perspective."""
-    hull = cv2.convexHull(np.concatenate(thing.rings, dtype=np.float32))
+    hull = convex_hull(thing.contours)
     corners = cv2.approxPolyN(hull, 4) if len(hull) >= 4 else cv2.boxPoints(cv2.minAreaRect(hull))
     return corners.reshape(-1, 2).astype(float).round(1).tolist()

@@ -15,6 +15,7 @@ from PIL import Image
 
 from segserve.masks.rle import decode_rle, to_rle
 from segserve.options import Prompt
+from segserve_training.outliner.views import convex_hull
 from segserve_training.review.mending import Mender
 from segserve_training.review.outlines import Sam
 from segserve_training.review.things import Size, Thing, box_ring, is_near, overlaps, traced
@@ -84,7 +85,7 @@ def _best_near(found: Sequence[Thing], places: Sequence[Thing], size_wh: Size) -
 def _hull(rings: Sequence[Any]) -> np.ndarray:
     """Of the largest piece."""
     ring = max((np.array(ring, np.float32) for ring in rings), key=cv2.contourArea)
-    return hull if len(hull := cv2.convexHull(ring)[:, 0]) >= 3 else ring
+    return hull if len(hull := convex_hull([ring])) >= 3 else ring
 
 
 def _loosened(ring: Any) -> np.ndarray:
